@@ -1,0 +1,124 @@
+"""A dashboard's frame: variables, links, annotations and the grid."""
+
+from itertools import count
+
+from panels import DATASOURCE, POOL_LEGEND
+from queries import stepped
+
+TAG = "glasspool"
+GRID_WIDTH = 24
+HEIGHTS = {"stat": 4, "table": 10}
+DEFAULT_HEIGHT = 9
+RESOLUTIONS = ["2s", "5s", "15s", "30s", "1m", "2m"]
+# Safe with any scrape interval up to a minute, whatever the data source is told about it.
+DEFAULT_RESOLUTION = "1m"
+
+
+def _link(title: str, kind: str, **rest) -> dict:
+    plain = {"icon": "dashboard", "tooltip": "", "tags": [], "asDropdown": False, "targetBlank": False}
+    return {"title": title, "type": kind, **plain, "includeVars": False, "keepTime": False, **rest}
+
+
+def pool_link(labels: str) -> dict:
+    """A data link to the pool under the pointer. `labels` is where Grafana keeps that pool's labels."""
+    chosen = [f"var-{name}=${{{labels}.{name}:percentencode}}" for name in ("job", "instance", "pool")]
+    kept = ["${datasource:queryparam}", "${resolution:queryparam}", "${__url_time_range}"]
+    return _link("Open this pool", "link", url=f"/d/{TAG}-pool?{'&'.join(chosen + kept)}")
+
+
+SERIES_LINKS = [pool_link("__field.labels")]
+ROW_LINKS = [pool_link("__data.fields")]
+
+
+def _label_variable(name: str, within: list[str], offer_all: bool = True) -> dict:
+    matchers = ", ".join(f'{outer}=~"${outer}"' for outer in within)
+    everything = {"allValue": ".+", "current": {"text": "All", "value": "$__all"}}
+    return {
+        "type": "query",
+        "name": name,
+        "label": name.capitalize(),
+        "datasource": DATASOURCE,
+        "query": f"label_values(glasspool_state{{{matchers}}}, {name})",
+        "refresh": 2,
+        "sort": 1,
+        # Grafana escapes a value for =~ only if its variable can hold several.
+        "multi": True,
+        "includeAll": offer_all,
+        **(everything if offer_all else {}),
+    }
+
+
+def _variables(all_pools: bool) -> list[dict]:
+    return [
+        {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"},
+        _label_variable("job", []),
+        _label_variable("instance", ["job"]),
+        _label_variable("pool", ["job", "instance"], all_pools),
+        {
+            "type": "interval",
+            "name": "resolution",
+            "label": "Resolution",
+            "description": "The smallest step between points. Rates span four steps. Keep it at or above the scrape interval.",
+            "query": ",".join(RESOLUTIONS),
+            "current": {"text": DEFAULT_RESOLUTION, "value": DEFAULT_RESOLUTION},
+            "options": [{"text": r, "value": r, "selected": r == DEFAULT_RESOLUTION} for r in RESOLUTIONS],
+        },
+    ]
+
+
+def _annotation(name: str, counter: str, color: str) -> dict:
+    return {
+        "name": name,
+        "datasource": DATASOURCE,
+        "enable": True,
+        "iconColor": color,
+        "expr": stepped(counter),
+        "step": "$resolution",
+        "titleFormat": name,
+        "textFormat": POOL_LEGEND,
+    }
+
+
+SETTINGS_CHANGED = _annotation("Settings changed", "reconfigurations_total", "blue")
+INCIDENT_RECORDED = _annotation("Incident recorded", "incidents_total", "red")
+
+
+def _grid(contents: list[str | list[dict]]) -> list[dict]:
+    placed, ids, y = [], count(1), 0
+    for line in contents:
+        if isinstance(line, str):
+            line, height = [{"type": "row", "title": line, "collapsed": False, "panels": []}], 1
+        else:
+            height = max(HEIGHTS.get(panel["type"], DEFAULT_HEIGHT) for panel in line)
+        edges = [GRID_WIDTH * i // len(line) for i in range(len(line) + 1)]
+        for panel, left, right in zip(line, edges, edges[1:]):
+            placed.append({"id": next(ids), "gridPos": {"x": left, "y": y, "w": right - left, "h": height}, **panel})
+        y += height
+    return placed
+
+
+def dashboard(
+    name: str,
+    title: str,
+    description: str,
+    contents: list[str | list[dict]],
+    *,
+    annotations: tuple[dict, ...] = (),
+    all_pools: bool = True,
+) -> dict:
+    """In `contents`, a string is a heading and a list is a line of panels that share the width."""
+    return {
+        "uid": f"{TAG}-{name}",
+        "title": f"{TAG} / {title}",
+        "description": description,
+        "tags": [TAG],
+        "schemaVersion": 39,
+        "editable": True,
+        "graphTooltip": 1,
+        "time": {"from": "now-1h", "to": "now"},
+        "refresh": "30s",
+        "links": [_link(TAG, "dashboards", tags=[TAG], includeVars=True, keepTime=True)],
+        "templating": {"list": _variables(all_pools)},
+        "annotations": {"list": list(annotations)},
+        "panels": _grid(contents),
+    }
