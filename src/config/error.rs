@@ -1,0 +1,74 @@
+//! What can be wrong with a pool's settings.
+
+use super::THREAD_LIMIT;
+
+const NAME_LIMIT: usize = 128;
+
+/// A setting that was refused. The message names the setting and the remedy.
+///
+/// ```
+/// let error = glasspool::ThreadPool::builder("images").core_threads(5).max_threads(3).build().unwrap_err();
+/// assert_eq!(error.setting(), "core_threads");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct ConfigError(Fault);
+
+impl ConfigError {
+    /// The name of the setting at fault: a field of [`Config`](crate::Config), `"name"` or `"max_pending"`.
+    pub fn setting(&self) -> &'static str {
+        match self.0 {
+            Fault::CoreAboveMax { .. } => "core_threads",
+            Fault::MaxOutOfRange(_) => "max_threads",
+            Fault::ZeroCapacity | Fault::HandoffSwitched => "queue",
+            Fault::ZeroPending => "max_pending",
+            Fault::ZeroKeepAlive => "keep_alive",
+            Fault::NothingToEvict => "rejection",
+            Fault::ZeroTimeout(setting) | Fault::SingleResized(setting) => setting,
+            Fault::EmptyName | Fault::LongName(_) | Fault::BadCharacter(_) => "name",
+        }
+    }
+}
+
+impl From<Fault> for ConfigError {
+    fn from(fault: Fault) -> Self {
+        Self(fault)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("core_threads ({core}) is above max_threads ({max}): lower core_threads or raise max_threads")]
+    CoreAboveMax { core: usize, max: usize },
+    #[error("max_threads is {0}: choose a number of threads from 1 to {THREAD_LIMIT}")]
+    MaxOutOfRange(usize),
+    #[error("queue is Bounded(0): give it a capacity of 1 or more, or use Queue::Handoff to queue nothing")]
+    ZeroCapacity,
+    #[error("max_pending is zero, which admits no task: raise it, or leave it unset for no limit")]
+    ZeroPending,
+    #[error("keep_alive is zero while core_timeout is on: raise keep_alive or turn core_timeout off")]
+    ZeroKeepAlive,
+    #[error("rejection is DiscardOldest, but a Handoff queue holds nothing to evict: use Discard or a Bounded queue")]
+    NothingToEvict,
+    #[error("{0} is zero, which no task can meet: raise it, or leave it unset for no limit")]
+    ZeroTimeout(&'static str),
+    #[error("{0} of a single pool must stay 1 to keep its tasks in order: use ThreadPool::fixed to resize")]
+    SingleResized(&'static str),
+    #[error("queue cannot be switched to or from Handoff in a live pool: build a new pool")]
+    HandoffSwitched,
+    #[error("the pool's name is empty: give it one, to label its metrics")]
+    EmptyName,
+    #[error("the pool's name is {0} bytes long: shorten it to {NAME_LIMIT}")]
+    LongName(usize),
+    #[error("the pool's name contains {0:?}: remove control characters and backslashes")]
+    BadCharacter(char),
+}
+
+/// Whether `name` can be a label's value. Backslashes are refused because the Prometheus exporter mangles them.
+pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
+    match name.len() {
+        0 => Err(Fault::EmptyName),
+        length if length > NAME_LIMIT => Err(Fault::LongName(length)),
+        _ => name.chars().find(|&c| c.is_control() || c == '\\').map_or(Ok(()), |c| Err(Fault::BadCharacter(c))),
+    }
+}

@@ -1,0 +1,97 @@
+//! [`Config`] as a file spells it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Config, Growth, Queue, Rejection, thread_counts};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Config", default, deny_unknown_fields)]
+pub(super) struct ConfigFile {
+    core_threads: Option<usize>,
+    max_threads: Option<usize>,
+    #[serde(with = "humantime_serde")]
+    keep_alive: Duration,
+    core_timeout: bool,
+    queue: Queue,
+    growth: Growth,
+    rejection: Policy,
+    #[serde(with = "humantime_serde")]
+    queue_timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    run_timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    stuck_after: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Policy {
+    Abort,
+    CallerRuns,
+    Discard,
+    DiscardOldest,
+    Block(#[serde(with = "humantime_serde")] Duration),
+    /// Written as `"custom"`, and never read: a file cannot hold a closure.
+    #[serde(skip_deserializing)]
+    Custom,
+}
+
+impl Default for ConfigFile {
+    fn default() -> Self {
+        // Each size defaults by the other, so neither is filled in until both have been read.
+        Self { core_threads: None, max_threads: None, ..Config::default().into() }
+    }
+}
+
+impl From<Config> for ConfigFile {
+    fn from(config: Config) -> Self {
+        let Config { keep_alive, core_timeout, queue, growth, queue_timeout, run_timeout, stuck_after, .. } = config;
+        Self {
+            core_threads: Some(config.core_threads),
+            max_threads: Some(config.max_threads),
+            rejection: match config.rejection {
+                Rejection::Abort => Policy::Abort,
+                Rejection::CallerRuns => Policy::CallerRuns,
+                Rejection::Discard => Policy::Discard,
+                Rejection::DiscardOldest => Policy::DiscardOldest,
+                Rejection::Block(limit) => Policy::Block(limit),
+                Rejection::Custom(_) => Policy::Custom,
+            },
+            keep_alive,
+            core_timeout,
+            queue,
+            growth,
+            queue_timeout,
+            run_timeout,
+            stuck_after,
+        }
+    }
+}
+
+impl From<ConfigFile> for Config {
+    fn from(file: ConfigFile) -> Self {
+        let ConfigFile { keep_alive, core_timeout, queue, growth, queue_timeout, run_timeout, stuck_after, .. } = file;
+        let (core_threads, max_threads) = thread_counts(file.core_threads, file.max_threads);
+        let rejection = match file.rejection {
+            Policy::Abort | Policy::Custom => Rejection::Abort,
+            Policy::CallerRuns => Rejection::CallerRuns,
+            Policy::Discard => Rejection::Discard,
+            Policy::DiscardOldest => Rejection::DiscardOldest,
+            Policy::Block(limit) => Rejection::Block(limit),
+        };
+        Self {
+            core_threads,
+            max_threads,
+            keep_alive,
+            core_timeout,
+            queue,
+            growth,
+            rejection,
+            queue_timeout,
+            run_timeout,
+            stuck_after,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The policies for a task that a pool cannot take.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Rejected, ThreadPool};
+
+/// What a pool does with a task that it cannot take.
+///
+/// After shutdown every built-in policy returns [`Rejected`]; a custom handler is still called.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Rejection {
+    /// Return [`Rejected`], with the task in it.
+    #[default]
+    Abort,
+    /// Run the task on the submitting thread. It counts as rejected. A panic goes to the task's handle if it has one,
+    /// and to the submitter otherwise.
+    CallerRuns,
+    /// Drop the task and return `Ok`. Its handle resolves to [`Discarded`](crate::JoinError::Discarded).
+    Discard,
+    /// Evict the oldest queued task of the lowest priority, and accept the new one. The evicted task's handle resolves
+    /// to [`Evicted`](crate::JoinError::Evicted).
+    DiscardOldest,
+    /// Wait up to this long for room, then return [`Rejected`]. `Duration::MAX` waits until shutdown.
+    Block(Duration),
+    /// Call a handler made by [`Rejection::custom`].
+    Custom(RejectionHandler),
+}
+
+impl Rejection {
+    /// A policy that calls `handler` on the submitting thread. `Ok` means that it took the task; on `Err` the submitter
+    /// gets the task back.
+    ///
+    /// The handle of a task that the handler keeps stays pending until the task is run or dropped. If the handler
+    /// submits to the same pool and is refused, it gets that rejection back instead of being called again. A panic in
+    /// the handler reaches the submitter.
+    ///
+    /// ```
+    /// use glasspool::{Rejection, ThreadPool};
+    ///
+    /// let overflow = ThreadPool::fixed("overflow", 1).build()?;
+    /// let pool = ThreadPool::builder("main")
+    ///     .rejection(Rejection::custom(move |rejected, _| overflow.execute_task(rejected.into_task())))
+    ///     .build()?;
+    /// pool.shutdown();
+    /// assert_eq!(pool.submit(|| 7)?.join()?, 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn custom(handler: impl Fn(Rejected, &ThreadPool) -> Result<(), Rejected> + Send + Sync + 'static) -> Self {
+        Self::Custom(RejectionHandler(Arc::new(handler)))
+    }
+}
+
+type HandlerFn = dyn Fn(Rejected, &ThreadPool) -> Result<(), Rejected> + Send + Sync;
+
+/// The closure of a [`Rejection::custom`] policy. It equals its own clones and nothing else.
+#[derive(Clone)]
+pub struct RejectionHandler(pub(crate) Arc<HandlerFn>);
+
+impl PartialEq for RejectionHandler {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for RejectionHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

@@ -1,0 +1,249 @@
+//! Taking a task in: a core thread, else the queue, else a thread up to the maximum, else a refusal.
+//!
+//! A submitter takes its ticket and *then* reads the control word. Shutdown and a retiring worker write the control
+//! word and *then* read the tickets. All four are `SeqCst`, so at least one side sees the other: the submitter gives
+//! its ticket back and starts over, or the pool keeps a worker for the task.
+
+use std::sync::{Arc, Weak};
+
+use super::Core;
+use super::limits::{Limits, UNBOUNDED};
+use crate::event::{EventKind, Posted};
+use crate::label::{RejectReason, StartFailure, StartReason};
+use crate::sync::Deadline;
+use crate::task::{Alarm, Body, Claim, Context, Entry, NameId, Owner, Ticket, Timeouts, TimerKey, Unrun};
+
+/// A task that was not taken. Nothing has been counted for it yet.
+pub(crate) struct Refused {
+    pub(crate) entry: Entry,
+    pub(crate) reason: RejectReason,
+}
+
+enum Decision {
+    Queue(Ticket),
+    StartCore,
+    StartOverflow,
+    /// The only workers are still starting, and may yet fail.
+    AwaitLaunch,
+    Refuse(RejectReason),
+    /// The pool changed meanwhile.
+    Retry,
+}
+
+/// What one offer has been through.
+#[derive(Clone, Copy, Default)]
+struct Attempt {
+    spawn_failed: bool,
+    tired_of_waiting: bool,
+}
+
+impl Core {
+    /// Attaches the submitter's context to a new task.
+    #[inline]
+    pub(crate) fn capture_context(&self, entry: &mut Entry) {
+        if Context::is_wanted(&self.carriers) {
+            if let Some(context) = Context::capture(&self.carriers, &self.shield) {
+                entry.extras().context = context;
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn offer(&self, mut entry: Entry) -> Result<(), Refused> {
+        entry.stamp = self.clock.now();
+        let limits = self.limits.load();
+        if (limits.has_timeouts() || entry.extras.is_some()) && !self.prepare_timeouts(&mut entry) {
+            return Err(Refused { entry, reason: RejectReason::SpawnFailed });
+        }
+        match self.decide(limits, Attempt::default()) {
+            Decision::Queue(ticket) => {
+                self.enqueue(entry, ticket);
+                Ok(())
+            }
+            decision => self.carry_out(decision, entry),
+        }
+    }
+
+    /// Fills in the pool's timeouts. False if the task has some and there is no thread to enforce them.
+    pub(super) fn prepare_timeouts(&self, entry: &mut Entry) -> bool {
+        let own = entry.extras.as_ref().map_or_else(Timeouts::default, |extras| extras.own_timeouts);
+        let timeouts = own.or(self.limits.timeouts());
+        if timeouts != entry.timeouts() {
+            entry.extras().timeouts = timeouts;
+        }
+        timeouts == Timeouts::default() || !self.ctl.load().is_running() || self.ensure_watchdog()
+    }
+
+    #[inline(always)]
+    fn decide(&self, limits: Limits, attempt: Attempt) -> Decision {
+        let ctl = self.ctl.load();
+        if !ctl.is_running() {
+            return Decision::Refuse(RejectReason::Shutdown);
+        }
+        if ctl.workers() < limits.floor() && !attempt.spawn_failed {
+            return Decision::StartCore;
+        }
+        let can_grow = ctl.workers() < limits.max() && !attempt.spawn_failed;
+        match self.take_ticket(limits, can_grow) {
+            Some((ticket, workers_needed)) => self.confirm(ticket, workers_needed, attempt),
+            None if can_grow => Decision::StartOverflow,
+            None if attempt.spawn_failed => Decision::Refuse(RejectReason::SpawnFailed),
+            None if limits.is_handoff() => self.decide_handoff_at_rest(limits, attempt),
+            None => Decision::Refuse(RejectReason::Saturated),
+        }
+    }
+
+    /// A place in the queue, and how many workers there must be for the queue to be the right choice.
+    #[inline(always)]
+    fn take_ticket(&self, limits: Limits, can_grow: bool) -> Option<(Ticket, usize)> {
+        let capacity = self.limits.capacity();
+        if !limits.uses_credit() {
+            let ticket = if capacity == UNBOUNDED { self.gate.take_unlimited() } else { self.gate.take(capacity)? };
+            return Some((ticket, limits.floor()));
+        }
+        match self.gate.take_with_credit(0) {
+            Some(ticket) => Some((ticket, limits.floor())),
+            None if can_grow || limits.is_handoff() => None,
+            None => Some((self.gate.take_with_credit(capacity)?, limits.max())),
+        }
+    }
+
+    /// A retiring worker stops being free before it stops being counted. It does both under the crew's lock.
+    #[cold]
+    fn decide_handoff_at_rest(&self, limits: Limits, attempt: Attempt) -> Decision {
+        let crew = self.crew.lock();
+        let (ticket, workers) = (self.gate.take_with_credit(0), self.ctl.load().workers());
+        drop(crew);
+        match ticket {
+            Some(ticket) => self.confirm(ticket, limits.floor(), attempt),
+            None if workers < limits.max() => Decision::Retry,
+            None => Decision::Refuse(RejectReason::Saturated),
+        }
+    }
+
+    /// The second read of the control word.
+    #[inline(always)]
+    fn confirm(&self, ticket: Ticket, workers_needed: usize, attempt: Attempt) -> Decision {
+        let ctl = self.ctl.load();
+        let has_enough = ctl.workers() >= workers_needed.max(1) || attempt.spawn_failed;
+        let has_worker = ctl.has_live_worker() || attempt.tired_of_waiting && !attempt.spawn_failed;
+        if ctl.is_running() && has_enough && has_worker {
+            return Decision::Queue(ticket);
+        }
+        self.give_back_ticket();
+        match () {
+            () if !ctl.is_running() || !has_enough => Decision::Retry,
+            () if ctl.workers() > 0 && !attempt.tired_of_waiting => Decision::AwaitLaunch,
+            () => Decision::Refuse(RejectReason::SpawnFailed),
+        }
+    }
+
+    #[cold]
+    pub(super) fn give_back_ticket(&self) {
+        self.gate.release();
+        self.room.wake_heads(&self.shield);
+        self.try_terminate();
+    }
+
+    #[cold]
+    fn carry_out(&self, mut decision: Decision, entry: Entry) -> Result<(), Refused> {
+        let (mut unplaced, mut attempt) = (Some(entry), Attempt::default());
+        while let Some(entry) = unplaced.take() {
+            let started = match decision {
+                Decision::Queue(ticket) => {
+                    self.enqueue(entry, ticket);
+                    break;
+                }
+                Decision::Refuse(reason) => return Err(Refused { entry, reason }),
+                Decision::StartCore => {
+                    unplaced = Some(entry);
+                    self.start_core_worker(&mut unplaced)
+                }
+                Decision::StartOverflow => {
+                    unplaced = Some(entry);
+                    self.add_worker(StartReason::Overflow, self.limits.load().max(), &mut unplaced)
+                }
+                Decision::AwaitLaunch | Decision::Retry => {
+                    attempt.tired_of_waiting |= matches!(decision, Decision::AwaitLaunch) && !self.await_launch();
+                    unplaced = Some(entry);
+                    Ok(())
+                }
+            };
+            attempt.spawn_failed |= started == Err(StartFailure::Spawn);
+            if unplaced.is_some() {
+                decision = self.decide(self.limits.load(), attempt);
+            }
+        }
+        Ok(())
+    }
+
+    fn start_core_worker(&self, task: &mut Option<Entry>) -> Result<(), StartFailure> {
+        let limits = self.limits.load();
+        let reason = if limits.core() > 0 { StartReason::Core } else { StartReason::Backlog };
+        let may_overtake = limits.core() > 0 && !self.is_single;
+        let first = if may_overtake || self.gate.pending() == 0 { task } else { &mut None };
+        self.add_worker(reason, limits.floor(), first)
+    }
+
+    /// Counts a task as taken. Runs no user code.
+    #[inline]
+    pub(super) fn record_accepted(&self, name: NameId) -> Option<Posted> {
+        self.ledger.count_accepted(name);
+        self.hub.has_listeners().then(|| self.post_accepted(name))
+    }
+
+    #[inline(never)]
+    fn post_accepted(&self, name: NameId) -> Posted {
+        self.hub.post(EventKind::TaskAccepted { task: self.names().label(name) })
+    }
+
+    #[inline]
+    fn enqueue(&self, mut entry: Entry, ticket: Ticket) {
+        if self.hub.has_listeners() || entry.extras.is_some() || matches!(entry.body, Body::Tracked(_)) {
+            return self.enqueue_watched(entry, ticket);
+        }
+        self.ledger.count_accepted(entry.name());
+        entry.set_ticket(ticket);
+        self.queue.push(entry);
+        self.idle.notify();
+    }
+
+    #[inline(never)]
+    pub(super) fn enqueue_watched(&self, entry: Entry, ticket: Ticket) {
+        let accepted = self.record_accepted(entry.name());
+        let cancelled = self.file(entry, ticket);
+        self.announce(accepted);
+        if let Some(husk) = cancelled {
+            self.write_off(husk);
+        }
+    }
+
+    /// Puts an accepted task in the queue, and runs no user code. Gives it back, counted, if it was cancelled on its
+    /// way here.
+    pub(super) fn file(&self, mut entry: Entry, ticket: Ticket) -> Option<(Entry, Option<Posted>)> {
+        entry.set_ticket(ticket);
+        let mut expiry = None;
+        if let Some(timeout) = entry.timeouts().queue {
+            let task;
+            (entry, task) = entry.into_tracked();
+            expiry = Some((Deadline::after(timeout), Alarm::Expire(Arc::downgrade(&task))));
+        }
+        if !self.attach(&entry, None) {
+            let posted = self.vacate(entry.name(), Unrun::Cancelled);
+            return Some((entry, posted));
+        }
+        if let Some((deadline, alarm)) = expiry {
+            entry.extras().expiry = Some((deadline, self.watchdog.alarms.guard(deadline, alarm)));
+        }
+        self.queue.push(entry);
+        self.idle.notify();
+        None
+    }
+
+    /// Tells a tracked task where it waits. False if it has been cancelled.
+    pub(super) fn attach(&self, entry: &Entry, timer_key: Option<TimerKey>) -> bool {
+        let Body::Tracked(task) = &entry.body else { return true };
+        task.control()
+            .attach(Claim { pool: self.id, name: entry.name(), timer_key }, self.me.clone() as Weak<dyn Owner>)
+    }
+}

@@ -1,0 +1,97 @@
+//! Freezing the evidence at the moment a pool begins to turn work away.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, SystemTime};
+
+use super::Core;
+use crate::clock::Stamp;
+use crate::config::Config;
+use crate::event::RecordedEvent;
+use crate::label::RejectReason;
+use crate::stats::{Stats, TaskInfo};
+use crate::sync::{Mutex, Relaxed};
+use crate::task::NameId;
+
+/// An episode ends after this long without a rejection or an eviction.
+const EPISODE_GAP: Duration = Duration::from_secs(5);
+const INCIDENTS_KEPT: usize = 8;
+const TASKS_KEPT: usize = 64;
+
+/// A pool as it was at the first rejection or eviction after five seconds without one.
+///
+/// Rejections after shutdown are no incident. A pool keeps its last eight.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Incident {
+    /// When it began.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::timestamp"))]
+    pub time: SystemTime,
+    /// The name of the task that did not fit.
+    pub task: String,
+    /// Why it did not.
+    pub reason: RejectReason,
+    /// The settings. A custom rejection handler is replaced by one that returns the task.
+    pub config: Config,
+    /// The counts. Its [`tasks`](Stats::tasks) tell who filled the queue.
+    pub stats: Stats,
+    /// The 64 oldest running tasks.
+    pub running: Vec<TaskInfo>,
+    /// The 64 oldest queued tasks.
+    pub queued: Vec<TaskInfo>,
+    /// The flight recorder's events up to then.
+    pub events: Vec<RecordedEvent>,
+}
+
+#[derive(Default)]
+pub(super) struct Incidents {
+    /// The stamp of the last overload, or zero.
+    last_overload: AtomicU64,
+    count: AtomicU64,
+    kept: Mutex<VecDeque<Incident>>,
+}
+
+impl Incidents {
+    pub(super) fn count(&self) -> u64 {
+        self.count.load(Relaxed)
+    }
+}
+
+impl Core {
+    /// Called for each rejection and eviction. All but the first of an episode cost one atomic write.
+    pub(super) fn note_overload(&self, name: NameId, reason: RejectReason) {
+        let now = self.clock.now();
+        let last = self.incidents.last_overload.fetch_max(now.0.max(1), Relaxed);
+        if last == 0 || self.clock.between(Stamp(last), now) >= EPISODE_GAP {
+            self.freeze_incident(name, reason);
+        }
+    }
+
+    #[cold]
+    fn freeze_incident(&self, name: NameId, reason: RejectReason) {
+        let mut running = self.running_tasks();
+        running.truncate(TASKS_KEPT);
+        running.shrink_to_fit();
+        let incident = Incident {
+            time: SystemTime::now(),
+            task: self.names().label(name).to_string(),
+            reason,
+            queued: self.queued_tasks(TASKS_KEPT),
+            stats: self.stats(),
+            config: self.config().for_the_record(),
+            running,
+            events: self.hub.recent(),
+        };
+        let mut kept = self.incidents.kept.lock();
+        if kept.len() == INCIDENTS_KEPT {
+            kept.pop_front();
+        }
+        kept.push_back(incident);
+        self.incidents.count.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn incidents(&self) -> Vec<Incident> {
+        self.incidents.kept.lock().iter().cloned().collect()
+    }
+}

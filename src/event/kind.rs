@@ -1,0 +1,143 @@
+//! The transitions.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::Config;
+use crate::label::{ExitReason, IdleAction, Outcome, RejectAction, RejectReason, RunState, StartFailure, StartReason};
+#[cfg(feature = "serde")]
+use crate::serialize::seconds;
+
+/// What an [`Event`](crate::Event) reports. Each is also counted in a metric, before the event is delivered.
+///
+/// A `task` is the name that the metrics have, and a `thread` is a worker's name.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(tag = "kind", rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The pool moved to a later state.
+    #[non_exhaustive]
+    StateChanged {
+        /// The state before.
+        from: RunState,
+        /// The state now.
+        to: RunState,
+    },
+    /// A worker was started.
+    #[non_exhaustive]
+    WorkerStarted {
+        /// The new worker.
+        thread: Arc<str>,
+        /// Why it was wanted.
+        reason: StartReason,
+        /// How many workers there are with it.
+        workers: usize,
+    },
+    /// A worker was wanted and not started.
+    #[non_exhaustive]
+    WorkerStartFailed {
+        /// Why not.
+        reason: StartFailure,
+        /// How many workers there are.
+        workers: usize,
+        /// What the OS or the thread factory said.
+        error: Option<String>,
+    },
+    /// A worker's keep-alive ran out.
+    #[non_exhaustive]
+    WorkerIdleTimeout {
+        /// The worker.
+        thread: Arc<str>,
+        /// Whether it retired.
+        action: IdleAction,
+    },
+    /// A worker exited.
+    #[non_exhaustive]
+    WorkerExited {
+        /// The worker.
+        thread: Arc<str>,
+        /// Why.
+        reason: ExitReason,
+        /// How many tasks it ran.
+        tasks_done: u64,
+        /// Whether a new worker took its place.
+        replaced: bool,
+    },
+    /// The pool refused a task.
+    #[non_exhaustive]
+    TaskRejected {
+        /// The task.
+        task: Arc<str>,
+        /// Why.
+        reason: RejectReason,
+        /// What became of it.
+        action: RejectAction,
+    },
+    /// The pool took a task, or a scheduled one fell due.
+    #[non_exhaustive]
+    TaskAccepted {
+        /// The task.
+        task: Arc<str>,
+    },
+    /// A task is about to run on this thread: Java's `beforeExecute`.
+    #[non_exhaustive]
+    TaskStarted {
+        /// The task.
+        task: Arc<str>,
+        /// How long it waited.
+        #[cfg_attr(feature = "serde", serde(rename = "wait_seconds", serialize_with = "seconds"))]
+        wait: Duration,
+    },
+    /// An accepted task reached its outcome. If it ran, this is Java's `afterExecute`.
+    #[non_exhaustive]
+    TaskFinished {
+        /// The task.
+        task: Arc<str>,
+        /// How it ended.
+        outcome: Outcome,
+        /// How long it ran: zero if it never did.
+        #[cfg_attr(feature = "serde", serde(rename = "run_seconds", serialize_with = "seconds"))]
+        run_time: Duration,
+        /// The message of its panic or failure.
+        message: Option<String>,
+    },
+    /// The settings changed.
+    #[non_exhaustive]
+    Reconfigured {
+        /// The settings before.
+        old: Box<Config>,
+        /// The settings now.
+        new: Box<Config>,
+    },
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Users' text is quoted and escaped, so that it cannot end the line.
+        let detail = |text: &Option<String>| text.as_ref().map_or_else(String::new, |text| format!(": {text:?}"));
+        match self {
+            Self::StateChanged { from, to } => write!(f, "state {from} -> {to}"),
+            Self::WorkerStarted { thread, reason, workers } => {
+                write!(f, "worker {thread} started ({reason}), {workers} alive")
+            }
+            Self::WorkerStartFailed { reason, workers, error } => {
+                write!(f, "no worker started ({reason}), {workers} alive{}", detail(error))
+            }
+            Self::WorkerIdleTimeout { thread, action } => write!(f, "worker {thread} timed out idle, {action}"),
+            Self::WorkerExited { thread, reason, tasks_done, replaced } => {
+                let (plural, end) =
+                    (if *tasks_done == 1 { "" } else { "s" }, if *replaced { ", replaced" } else { "" });
+                write!(f, "worker {thread} exited ({reason}) after {tasks_done} task{plural}{end}")
+            }
+            Self::TaskRejected { task, reason, action } => write!(f, "task {task:?} rejected ({reason}), {action}"),
+            Self::TaskAccepted { task } => write!(f, "task {task:?} accepted"),
+            Self::TaskStarted { task, wait } => write!(f, "task {task:?} started after {wait:.1?}"),
+            Self::TaskFinished { task, outcome, run_time, message } if outcome.ran() => {
+                write!(f, "task {task:?} {outcome} after {run_time:.1?}{}", detail(message))
+            }
+            Self::TaskFinished { task, outcome, .. } => write!(f, "task {task:?} {outcome}"),
+            Self::Reconfigured { old, new } => f.write_str("reconfigured:").and_then(|()| old.write_changes(new, f)),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Lifecycle events as `tracing` events, under the target `glasspool`.
+
+use super::{Event, EventKind};
+use crate::label::{Outcome, RejectAction, RejectReason, StartFailure};
+
+/// `is_news` is false for a repeat in a storm, which is logged only at debug level.
+pub(super) fn log(event: &Event, is_news: bool) {
+    macro_rules! at {
+        ($level:ident) => {
+            tracing::$level!(target: "glasspool", pool = event.pool(), sequence = event.sequence(), "{}", event.kind())
+        };
+    }
+    match event.kind() {
+        EventKind::TaskAccepted { .. } | EventKind::TaskStarted { .. } => {}
+        EventKind::TaskFinished { outcome, .. } if !outcome.is_notable() => {}
+        EventKind::StateChanged { .. } | EventKind::Reconfigured { .. } => at!(info),
+        EventKind::TaskFinished { outcome: Outcome::Panicked, .. } => at!(error),
+        EventKind::TaskFinished { outcome: Outcome::Failed, .. } => at!(warn),
+        _ if !is_news => at!(debug),
+        EventKind::WorkerStartFailed { reason: StartFailure::Spawn, .. } => at!(error),
+        EventKind::TaskRejected { reason: RejectReason::Shutdown, .. }
+        | EventKind::TaskRejected { action: RejectAction::CallerRan | RejectAction::Handled, .. } => at!(info),
+        EventKind::TaskRejected { .. }
+        | EventKind::TaskFinished { outcome: Outcome::Evicted | Outcome::Expired, .. } => {
+            at!(warn)
+        }
+        _ => at!(debug),
+    }
+}

@@ -1,0 +1,71 @@
+//! Transitions as events, and everyone who hears of them.
+
+mod hub;
+mod kind;
+#[cfg(feature = "tracing")]
+mod log;
+mod recorder;
+mod subscription;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+pub(crate) use hub::{Hub, Observer, Posted};
+pub use kind::EventKind;
+pub use recorder::RecordedEvent;
+pub use subscription::Events;
+
+/// One transition in a pool. It prints as one line.
+///
+/// ```
+/// use glasspool::{EventKind, ThreadPool};
+///
+/// let pool = ThreadPool::builder("images")
+///     .observer(|event| {
+///         if let EventKind::TaskRejected { .. } = event.kind() {
+///             eprintln!("{event}");
+///         }
+///     })
+///     .build()?;
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Event {
+    pool: Arc<str>,
+    sequence: u64,
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::timestamp"))]
+    time: SystemTime,
+    #[cfg_attr(feature = "serde", serde(flatten))]
+    kind: EventKind,
+}
+
+impl Event {
+    /// The name of the pool.
+    pub fn pool(&self) -> &str {
+        &self.pool
+    }
+
+    /// A number that is unique in the pool. It rises along the life of one task, of one worker, and of the pool's
+    /// state, even where the events reach an observer out of order on different threads.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// When it happened.
+    pub fn time(&self) -> SystemTime {
+        self.time
+    }
+
+    /// What happened.
+    pub fn kind(&self) -> &EventKind {
+        &self.kind
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{} #{}] {}", self.pool, self.sequence, self.kind)
+    }
+}

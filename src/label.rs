@@ -1,0 +1,223 @@
+//! The enums whose variants are the values of a metric's label.
+
+/// An enum whose variants can be listed, named and used as array indices.
+pub(crate) trait Label: Copy + 'static {
+    const ALL: &'static [Self];
+
+    fn index(self) -> usize;
+    fn label(self) -> &'static str;
+}
+
+/// One label, or a pair of them.
+pub(crate) trait LabelSet: Copy + PartialEq {
+    fn values(self) -> Vec<&'static str>;
+}
+
+impl<A: Label + PartialEq, B: Label + PartialEq> LabelSet for (A, B) {
+    fn values(self) -> Vec<&'static str> {
+        vec![self.0.label(), self.1.label()]
+    }
+}
+
+/// Declares a public enum together with the text that metrics, events and JSON use for each variant.
+macro_rules! labelled {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+        pub enum $name {
+            $($(#[$doc])* #[cfg_attr(feature = "serde", serde(rename = $text))] $variant,)+
+        }
+
+        impl $name {
+            /// The name in lower case, as labels and JSON spell it.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl $crate::label::Label for $name {
+            const ALL: &'static [Self] = &[$(Self::$variant),+];
+
+            #[inline]
+            fn index(self) -> usize {
+                self as usize
+            }
+
+            fn label(self) -> &'static str {
+                self.as_str()
+            }
+        }
+
+        impl $crate::label::LabelSet for $name {
+            fn values(self) -> Vec<&'static str> {
+                vec![self.as_str()]
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use labelled;
+
+labelled! {
+    /// Where a pool is in its life. It only moves forward, in this order.
+    #[derive(PartialOrd, Ord)]
+    pub enum RunState {
+        /// Takes new tasks and runs queued ones.
+        Running = "running",
+        /// Takes no new tasks, and runs the queued ones.
+        Shutdown = "shutdown",
+        /// Takes no new tasks, has handed back the queued ones and has interrupted the running ones.
+        Stop = "stop",
+        /// Has no workers and nothing to run. The terminated hook is running.
+        Tidying = "tidying",
+        /// Has ended.
+        Terminated = "terminated",
+    }
+}
+
+impl RunState {
+    /// Every move that a pool can make.
+    pub(crate) const TRANSITIONS: [(Self, Self); 6] = [
+        (Self::Running, Self::Shutdown),
+        (Self::Running, Self::Stop),
+        (Self::Shutdown, Self::Stop),
+        (Self::Shutdown, Self::Tidying),
+        (Self::Stop, Self::Tidying),
+        (Self::Tidying, Self::Terminated),
+    ];
+}
+
+labelled! {
+    /// Why a worker was started.
+    #[non_exhaustive]
+    pub enum StartReason {
+        /// A task arrived while the pool was below its core size.
+        Core = "core",
+        /// A task arrived that the queue would not take, or that [`Growth`](crate::Growth) sent to a new thread.
+        Overflow = "overflow",
+        /// Work was waiting with no worker, or with too few after the core size was raised.
+        Backlog = "backlog",
+        /// A panic ended another worker.
+        Replacement = "replacement",
+        /// The program asked for it.
+        Prestart = "prestart",
+    }
+}
+
+labelled! {
+    /// Why a worker was not started.
+    #[non_exhaustive]
+    pub enum StartFailure {
+        /// The pool is at its maximum.
+        Limit = "limit",
+        /// The pool has been shut down.
+        Shutdown = "shutdown",
+        /// The OS or the thread factory did not start the thread.
+        Spawn = "spawn",
+    }
+}
+
+labelled! {
+    /// What a worker did when its keep-alive ran out.
+    #[non_exhaustive]
+    pub enum IdleAction {
+        /// It exited.
+        Retired = "retired",
+        /// It stayed, because the pool still needs it.
+        Kept = "kept",
+    }
+}
+
+labelled! {
+    /// Why a worker exited.
+    #[non_exhaustive]
+    pub enum ExitReason {
+        /// Its keep-alive ran out.
+        Idle = "idle",
+        /// The maximum was lowered.
+        Resized = "resized",
+        /// The pool was shut down.
+        Shutdown = "shutdown",
+        /// A task without a handle panicked on it.
+        Panic = "panic",
+    }
+}
+
+labelled! {
+    /// How an accepted task ended. Each has exactly one outcome.
+    #[non_exhaustive]
+    pub enum Outcome {
+        /// It ran and returned.
+        Succeeded = "succeeded",
+        /// It ran and called [`current::fail`](crate::current::fail).
+        Failed = "failed",
+        /// It ran and panicked.
+        Panicked = "panicked",
+        /// It ran and returned after an interrupt.
+        Interrupted = "interrupted",
+        /// It was cancelled before it ran.
+        Cancelled = "cancelled",
+        /// It was dropped to make room for a newer task.
+        Evicted = "evicted",
+        /// It waited past its queue timeout.
+        Expired = "expired",
+        /// It was taken out of a pool that was ending.
+        Drained = "drained",
+    }
+}
+
+impl Outcome {
+    pub(crate) fn ran(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Panicked | Self::Interrupted)
+    }
+
+    /// Whether the flight recorder and the log want it. Cancelling is routine, and must stay cheap.
+    #[inline]
+    pub(crate) fn is_notable(self) -> bool {
+        !matches!(self, Self::Succeeded | Self::Cancelled)
+    }
+}
+
+labelled! {
+    /// Why a pool refused a task.
+    #[non_exhaustive]
+    pub enum RejectReason {
+        /// There is no free worker, no room in the queue and no thread left to start.
+        Saturated = "saturated",
+        /// The pool has been shut down.
+        Shutdown = "shutdown",
+        /// The task needed a new thread, which did not start.
+        SpawnFailed = "spawn_failed",
+    }
+}
+
+impl RejectReason {
+    /// Every pair that can occur. After shutdown, no built-in policy runs or drops a task.
+    pub(crate) fn possible_actions() -> impl Iterator<Item = (Self, RejectAction)> {
+        let pairs = Self::ALL.iter().flat_map(|&reason| RejectAction::ALL.iter().map(move |&action| (reason, action)));
+        pairs.filter(|pair| !matches!(pair, (Self::Shutdown, RejectAction::CallerRan | RejectAction::Discarded)))
+    }
+}
+
+labelled! {
+    /// What became of a refused task.
+    #[non_exhaustive]
+    pub enum RejectAction {
+        /// The submitter got it back.
+        Returned = "returned",
+        /// It ran on the submitter's thread.
+        CallerRan = "caller_ran",
+        /// It was dropped.
+        Discarded = "discarded",
+        /// A custom handler took it.
+        Handled = "handled",
+    }
+}

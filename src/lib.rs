@@ -1,0 +1,56 @@
+//! A thread pool you can see into.
+//!
+//! [`ThreadPool`] and [`ScheduledPool`] behave like Java's `ThreadPoolExecutor` and `ScheduledThreadPoolExecutor`.
+//! They time every task, and report every transition as a metric and an [`Event`].
+//!
+//! ```
+//! use glasspool::{Queue, ThreadPool};
+//!
+//! let pool = ThreadPool::builder("images").core_threads(2).max_threads(8).queue(Queue::Bounded(100)).build()?;
+//! let thumbnail = pool.task("resize").submit(|| 1024 / 8)?;
+//! assert_eq!(thumbnail.join()?, 128);
+//!
+//! let stats = pool.stats();
+//! assert_eq!((stats.succeeded, stats.rejected), (1, 0));
+//! # anyhow::Ok(())
+//! ```
+//!
+//! # Features
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `prometheus` (default) | `prometheus::render`: the metrics as exposition text |
+//! | `http` | `http::router` and `http::serve`: `/metrics`, and the live page `/pools` |
+//! | `serde` | [`Config`] from a file; statistics, events and findings as JSON |
+//! | `tracing` | The submitter's span follows its task, and lifecycle events are logged |
+#![deny(unsafe_code)]
+
+mod callback;
+mod clock;
+mod config;
+mod engine;
+mod event;
+mod label;
+mod pool;
+mod queue;
+mod raw;
+mod registry;
+mod scheduled;
+#[cfg(feature = "serde")]
+mod serialize;
+mod stats;
+mod sync;
+mod task;
+
+pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler};
+pub use engine::{AfterPanic, Incident, MissedTicks, PeriodicEnd, WaitError, WorkerThread};
+pub use event::{Event, EventKind, Events, RecordedEvent};
+pub use label::{ExitReason, IdleAction, Outcome, RejectAction, RejectReason, RunState, StartFailure, StartReason};
+pub use pool::{Builder, InvokeAnyError, InvokeError, TaskBuilder, ThreadPool, WeakPool};
+pub use raw::Runnable;
+pub use registry::Registry;
+pub use scheduled::{
+    PeriodicHandle, ScheduleError, ScheduledBuilder, ScheduledPool, ScheduledTaskBuilder, WeakScheduledPool,
+};
+pub use stats::{BUCKETS, Counts, Histogram, ScheduleStats, Stats, TaskInfo, TaskStats};
+pub use task::{Interrupted, JoinError, Panic, Priority, Rejected, Task, TaskHandle, current};

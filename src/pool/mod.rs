@@ -1,0 +1,105 @@
+//! [`ThreadPool`]: the public face of the engine.
+
+mod builder;
+mod invoke;
+mod policy;
+mod shared;
+mod submit;
+
+use std::sync::{Arc, Weak};
+
+pub use builder::Builder;
+pub use invoke::{InvokeAnyError, InvokeError};
+pub(crate) use invoke::{invoke_all, invoke_any};
+pub(crate) use shared::{Owned, builder_methods, pool_methods};
+pub(crate) use submit::Description;
+pub use submit::TaskBuilder;
+
+use crate::config::{Config, ConfigError, Queue, THREAD_LIMIT};
+
+/// A pool of threads with the behaviour of Java's `ThreadPoolExecutor`.
+///
+/// A new task starts a thread while the pool is below its core size. After that it is queued; if the queue is full it
+/// starts a thread, up to the maximum; and after that it meets the [`Rejection`](crate::Rejection) policy.
+///
+/// Clones share the pool. Dropping the last is [`shutdown`](Self::shutdown), and never waits. Workers do not keep the
+/// process alive, so a program that needs its tasks done waits for them:
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let pool = glasspool::ThreadPool::fixed("reports", 4).build()?;
+/// for report in 0..10 {
+///     pool.execute(move || println!("report {report}"))?;
+/// }
+/// pool.shutdown();
+/// pool.await_termination(Duration::from_secs(30))?;
+/// assert_eq!(pool.stats().succeeded, 10);
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct ThreadPool(Arc<Owned>);
+
+/// A reference that does not keep a [`ThreadPool`] running: for its own observers, handlers and tasks.
+#[derive(Clone, Debug, Default)]
+pub struct WeakPool(Weak<Owned>);
+
+impl WeakPool {
+    /// The pool, unless its last clone has been dropped.
+    pub fn upgrade(&self) -> Option<ThreadPool> {
+        self.0.upgrade().map(ThreadPool)
+    }
+}
+
+impl ThreadPool {
+    /// Starts to build a pool: by default a thread per CPU, and a queue of 1,024.
+    ///
+    /// The name labels its metrics and threads. It has 1 to 128 bytes, and no control character or backslash.
+    pub fn builder(name: impl Into<String>) -> Builder {
+        Builder::new(name.into())
+    }
+
+    /// A pool of `threads` threads with an unbounded queue.
+    pub fn fixed(name: impl Into<String>, threads: usize) -> Builder {
+        Self::builder(name).core_threads(threads).max_threads(threads).queue(Queue::Unbounded)
+    }
+
+    /// One thread with an unbounded queue. Tasks run in order, even across a panic, and it cannot be resized.
+    pub fn single(name: impl Into<String>) -> Builder {
+        Self::fixed(name, 1).keep_single()
+    }
+
+    /// A pool that starts a thread whenever none is idle, and retires each after 60 idle seconds.
+    pub fn cached(name: impl Into<String>) -> Builder {
+        Self::builder(name).core_threads(0).max_threads(THREAD_LIMIT).queue(Queue::Handoff)
+    }
+
+    /// A reference for callbacks, where a clone would keep the pool alive for ever.
+    pub fn downgrade(&self) -> WeakPool {
+        WeakPool(Arc::downgrade(&self.0))
+    }
+
+    /// The settings now.
+    pub fn config(&self) -> Config {
+        self.0.config()
+    }
+
+    /// Changes any settings at once. If the result is not valid, nothing changes.
+    ///
+    /// It reaches idle workers and blocked submitters at once. Raising the core size starts workers for what is queued,
+    /// and raising the maximum starts none. Lowering the core size retires no worker before its keep-alive, and
+    /// lowering the capacity evicts nothing.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("images", 2).build()?;
+    /// pool.reconfigure(|config| (config.core_threads, config.max_threads) = (8, 16))?;
+    /// assert!(pool.reconfigure(|config| config.max_threads = 3).is_err());
+    /// assert_eq!(pool.config().max_threads, 16);
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn reconfigure(&self, f: impl FnOnce(&mut Config)) -> Result<(), ConfigError> {
+        self.0.reconfigure(f)
+    }
+}
+
+pool_methods!(ThreadPool);

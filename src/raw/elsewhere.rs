@@ -1,0 +1,22 @@
+//! The stand-in for systems where one thread cannot ask about another.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ThreadProbe {}
+
+impl ThreadProbe {
+    pub(crate) const SUPPORTED: bool = false;
+
+    pub(crate) fn of_this_thread() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn cpu_time(self) -> Option<Duration> {
+        match self {}
+    }
+
+    pub(crate) fn wants_cpu(self) -> Option<bool> {
+        match self {}
+    }
+}

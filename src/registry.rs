@@ -1,0 +1,142 @@
+//! The set of pools that an exporter reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock, Weak};
+
+use crate::config::ConfigError;
+use crate::engine::{Blueprint, Core};
+use crate::label::RunState;
+use crate::stats::Stats;
+use crate::sync::{Mutex, yield_now};
+
+/// How many names with no pool keep their counters.
+const DEAD_NAME_LIMIT: usize = 1_000;
+
+/// The pools that an exporter shows. Clones share them, and none is kept alive.
+///
+/// Pools of one name add up, and their counters outlive them, so a pool that is rebuilt carries on its series. Past
+/// 1,000 names with no pool left, the one that has had none for longest is forgotten.
+///
+/// ```
+/// use glasspool::{Registry, ThreadPool};
+///
+/// let registry = Registry::new();
+/// for _ in 0..2 {
+///     ThreadPool::single("mail").registry(&registry).build()?.submit(|| ())?.join()?;
+/// }
+/// assert_eq!(registry.snapshot()[0].succeeded, 2);
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Registry(Arc<Mutex<Book>>);
+
+#[derive(Default)]
+struct Book {
+    groups: BTreeMap<String, Group>,
+    /// The names with no pool, by when they lost the last.
+    dead: BTreeMap<u64, String>,
+    last_id: u64,
+}
+
+struct Group {
+    members: BTreeMap<u64, Weak<Core>>,
+    /// The counters of the pools that have been freed.
+    retired: Stats,
+    dead_since: Option<u64>,
+}
+
+impl Book {
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn retire(&mut self, member: u64, last: &Stats) {
+        let now = self.next_id();
+        let Some(group) = self.groups.get_mut(&last.name) else { return };
+        group.members.remove(&member);
+        group.retired.add_counters(last);
+        if group.members.is_empty() {
+            group.dead_since = Some(now);
+            self.dead.insert(now, last.name.clone());
+        }
+        if self.dead.len() > DEAD_NAME_LIMIT {
+            self.dead.pop_first().map(|(_, name)| self.groups.remove(&name));
+        }
+    }
+}
+
+impl Registry {
+    /// The registry that pools join unless they are given another.
+    pub fn global() -> &'static Registry {
+        static GLOBAL: LazyLock<Registry> = LazyLock::new(Registry::new);
+        &GLOBAL
+    }
+
+    /// An empty registry, for tests or for pools that are exported apart.
+    pub fn new() -> Registry {
+        Self::default()
+    }
+
+    /// The statistics of each pool name, in the order of the names.
+    pub fn snapshot(&self) -> Vec<Stats> {
+        self.groups().into_iter().map(|(retired, pools)| sum(retired, &pools)).collect()
+    }
+
+    /// For each name, the counters of its freed pools, and the pools that remain.
+    pub(crate) fn groups(&self) -> Vec<(Stats, Vec<Arc<Core>>)> {
+        loop {
+            let book = self.0.lock();
+            let upgrade = |group: &Group| (group.retired.clone(), group.members.values().map(Weak::upgrade).collect());
+            let groups: Vec<(Stats, Vec<_>)> = book.groups.values().map(upgrade).collect();
+            // Dropping a pool takes this lock.
+            drop(book);
+            let whole =
+                groups.into_iter().map(|(retired, pools)| Some((retired, pools.into_iter().collect::<Option<_>>()?)));
+            match whole.collect() {
+                Some(groups) => return groups,
+                // A pool is being freed, and its counters are about to arrive. Leaving them out would make them go back.
+                None => yield_now(),
+            }
+        }
+    }
+
+    pub(crate) fn build(&self, blueprint: Blueprint) -> Result<Arc<Core>, ConfigError> {
+        blueprint.validate()?;
+        let (member, home) = (self.0.lock().next_id(), Arc::downgrade(&self.0));
+        let farewell = move |last: Stats| home.upgrade().into_iter().for_each(|book| book.lock().retire(member, &last));
+        let core = Core::new(blueprint, Box::new(farewell));
+        let book = &mut *self.0.lock();
+        let group = book.groups.entry(core.name().to_owned()).or_insert_with(|| Group {
+            members: BTreeMap::new(),
+            retired: Stats::empty(core.name(), RunState::Terminated),
+            dead_since: None,
+        });
+        group.members.insert(member, Arc::downgrade(&core));
+        group.dead_since.take().map(|since| book.dead.remove(&since));
+        Ok(core)
+    }
+}
+
+fn sum(mut total: Stats, pools: &[Arc<Core>]) -> Stats {
+    let all: Vec<Stats> = pools.iter().map(|pool| pool.stats()).collect();
+    all.iter().for_each(|stats| total.add_counters(stats));
+    // A terminated pool's sizes would only dilute those of its successor.
+    let mut shown: Vec<_> = all.iter().filter(|stats| stats.state != RunState::Terminated).collect();
+    if shown.is_empty() {
+        shown.extend(all.last());
+    }
+    if !shown.is_empty() {
+        total.clear_pools();
+    }
+    shown.into_iter().for_each(|stats| total.add_gauges(stats));
+    total
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<String> = self.0.lock().groups.keys().cloned().collect();
+        f.debug_tuple("Registry").field(&names).finish()
+    }
+}

@@ -1,0 +1,81 @@
+//! Building a [`ScheduledPool`].
+
+use std::time::Duration;
+
+use super::ScheduledPool;
+use crate::config::{Config, ConfigError, Queue};
+use crate::engine::{AfterPanic, Blueprint, MissedTicks, TimerOptions};
+use crate::pool::builder_methods;
+use crate::registry::Registry;
+
+/// The settings and hooks of a [`ScheduledPool`] to be.
+#[must_use = "a builder does nothing until `build` is called"]
+pub struct ScheduledBuilder {
+    blueprint: Blueprint,
+    registry: Option<Registry>,
+    timer: TimerOptions,
+}
+
+impl ScheduledBuilder {
+    pub(super) fn new(name: String, threads: usize) -> Self {
+        let config =
+            Config { core_threads: threads, max_threads: threads, queue: Queue::Unbounded, ..Config::default() };
+        Self {
+            blueprint: Blueprint { name, config, ..Blueprint::default() },
+            registry: None,
+            timer: TimerOptions::default(),
+        }
+    }
+
+    /// Rejects new tasks while this many are waiting, due or not. A periodic job's next run is never refused.
+    /// Default: no limit.
+    pub fn max_pending(mut self, tasks: usize) -> Self {
+        self.timer.max_pending = tasks;
+        self
+    }
+
+    /// What fixed-rate jobs do when they fall behind. Default: `Skip`.
+    pub fn missed_ticks(mut self, policy: MissedTicks) -> Self {
+        self.timer.missed_ticks = policy;
+        self
+    }
+
+    /// What periodic jobs do after a panic. Default: `Continue`.
+    pub fn after_panic(mut self, policy: AfterPanic) -> Self {
+        self.timer.after_panic = policy;
+        self
+    }
+
+    /// Whether one-shot tasks that are not yet due at shutdown still run, or are cancelled. Default: they run.
+    pub fn run_delayed_after_shutdown(mut self, run: bool) -> Self {
+        self.timer.delayed_after_shutdown = run;
+        self
+    }
+
+    /// Whether periodic jobs go on after shutdown, until they are cancelled or `shutdown_now` is called. Default: no.
+    pub fn run_periodic_after_shutdown(mut self, run: bool) -> Self {
+        self.timer.periodic_after_shutdown = run;
+        self
+    }
+
+    /// Lets threads exit after idling this long, except one while anything is scheduled. Default: they stay.
+    pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
+        (self.blueprint.config.keep_alive, self.blueprint.config.core_timeout) = (keep_alive, true);
+        self
+    }
+
+    /// Stops the timer's clock, for `Core::advance_clock` to move.
+    #[cfg(test)]
+    pub(crate) fn manual_clock(mut self) -> Self {
+        self.timer.manual_clock = true;
+        self
+    }
+
+    /// Checks the settings and makes the pool. It starts no thread until there is work.
+    pub fn build(mut self) -> Result<ScheduledPool, ConfigError> {
+        self.blueprint.timer = Some(self.timer);
+        self.build_owned().map(ScheduledPool)
+    }
+}
+
+builder_methods!(ScheduledBuilder);

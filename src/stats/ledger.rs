@@ -1,0 +1,161 @@
+//! The counters that any thread may write, and the order in which a snapshot reads them.
+//!
+//! Nothing is locked against the workers, so the order is what keeps a snapshot sane under load:
+//!
+//! 1. Outcomes and running tasks are read before `accepted`, so they never add up to more than it.
+//! 2. What has left the queue is read after `accepted`, so `queued` errs low and never exceeds the capacity.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use super::counts::Counters;
+use super::{Block, Counts, Running, Stats, TaskStats, Totals};
+use crate::clock::{Clock, saturating_nanos};
+use crate::label::{ExitReason, IdleAction, Label, Outcome, RejectAction, RejectReason};
+use crate::label::{RunState, StartFailure, StartReason};
+use crate::sync::CachePadded;
+use crate::task::{NAME_SLOTS, NameId, Names};
+
+/// Producers spread their counts over this many cache lines.
+const STRIPES: usize = 8;
+
+pub(crate) struct Ledger {
+    pub(crate) names: Names,
+    accepted: Box<[CachePadded<[AtomicU64; NAME_SLOTS]>; STRIPES]>,
+    rare: Box<CachePadded<Rare>>,
+}
+
+/// Counters that a healthy pool seldom writes.
+pub(crate) struct Rare {
+    by_name: [NameCounters; NAME_SLOTS],
+    /// Indexed by the state moved from.
+    transitions: [Counters<RunState>; 5],
+    pub(crate) worker_starts: Counters<StartReason>,
+    pub(crate) worker_start_failures: Counters<StartFailure>,
+    pub(crate) worker_idle_timeouts: Counters<IdleAction>,
+    pub(crate) worker_exits: Counters<ExitReason>,
+    pub(crate) reconfigurations: AtomicU64,
+    /// Tasks that no worker's block counts as settled.
+    pub(crate) settled: AtomicU64,
+}
+
+#[derive(Default)]
+struct NameCounters {
+    unrun: Counters<Outcome>,
+    /// Indexed by reason.
+    rejected: [Counters<RejectAction>; 3],
+    run_timeouts: AtomicU64,
+    /// The most that has been reported. A task is briefly in neither the running time nor the finished time.
+    busy_nanos: AtomicU64,
+}
+
+#[inline]
+fn this_threads_stripe() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    std::thread_local!(static STRIPE: Cell<usize> = const { Cell::new(STRIPES) });
+    if STRIPE.get() >= STRIPES {
+        STRIPE.set(NEXT.fetch_add(1, Relaxed) % STRIPES);
+    }
+    STRIPE.get() % STRIPES
+}
+
+impl Ledger {
+    pub(crate) fn new() -> Self {
+        let rare = Rare {
+            by_name: std::array::from_fn(|_| NameCounters::default()),
+            transitions: Default::default(),
+            worker_starts: Counters::default(),
+            worker_start_failures: Counters::default(),
+            worker_idle_timeouts: Counters::default(),
+            worker_exits: Counters::default(),
+            reconfigurations: AtomicU64::new(0),
+            settled: AtomicU64::new(0),
+        };
+        let accepted = Box::new(std::array::from_fn(|_| [const { AtomicU64::new(0) }; NAME_SLOTS].into()));
+        Self { names: Names::new(), accepted, rare: Box::new(rare.into()) }
+    }
+
+    pub(crate) fn rare(&self) -> &Rare {
+        &self.rare
+    }
+
+    #[inline]
+    pub(crate) fn count_accepted(&self, name: NameId) {
+        self.accepted[this_threads_stripe()][name.index()].fetch_add(1, AcqRel);
+    }
+
+    pub(crate) fn count_unrun(&self, name: NameId, outcome: Outcome) {
+        self.rare.by_name[name.index()].unrun.count(outcome);
+    }
+
+    pub(crate) fn count_rejected(&self, name: NameId, reason: RejectReason, action: RejectAction) {
+        self.rare.by_name[name.index()].rejected[reason.index()].count(action);
+    }
+
+    pub(crate) fn count_run_timeout(&self, name: NameId) {
+        self.rare.by_name[name.index()].run_timeouts.fetch_add(1, AcqRel);
+    }
+
+    pub(crate) fn count_transition(&self, from: RunState, to: RunState) {
+        self.rare.transitions[from.index()].count(to);
+    }
+
+    fn accepted_by_name(&self) -> [u64; NAME_SLOTS] {
+        std::array::from_fn(|name| self.accepted.iter().map(|stripe| stripe[name].load(Acquire)).sum())
+    }
+
+    pub(crate) fn accepted(&self) -> u64 {
+        self.accepted_by_name().iter().sum()
+    }
+
+    /// Reads everything about tasks and workers into `stats`. `retired` covers the workers that `blocks` does not.
+    pub(crate) fn read_into(&self, stats: &mut Stats, retired: &Totals, blocks: &[&Block], clock: &Clock) {
+        let rare = self.rare();
+        // Rule 1.
+        let unrun = rare.by_name.each_ref().map(|counters| counters.unrun.read());
+        let mut totals = retired.clone();
+        blocks.iter().for_each(|block| totals.add_finished(block));
+        // Before the running tasks, or one that ends meanwhile would be given time that it did not have.
+        let now = clock.now();
+        let running: Vec<Running> = blocks.iter().filter_map(|block| block.running()).collect();
+        let accepted = self.accepted_by_name();
+        // Rule 2.
+        blocks.iter().for_each(|block| totals.add_taken(block));
+
+        for (id, name) in self.names.in_use() {
+            let (index, counters) = (id.index(), &rare.by_name[id.index()]);
+            let ran = std::mem::take(totals.of(index));
+            let ages = || running.iter().filter(|task| task.name == id).map(|task| clock.between(task.since, now));
+            let busy = saturating_nanos(ran.run.sum() + ages().sum::<Duration>());
+            let finished = |outcome: Outcome| ran.outcomes.get(outcome.index()).copied();
+            stats.tasks.push(TaskStats {
+                name: name.to_owned(),
+                queued: accepted[index].saturating_sub(ran.taken + counters.unrun.read().total()) as usize,
+                running: ages().count(),
+                oldest_running: ages().max().unwrap_or_default(),
+                accepted: accepted[index],
+                finished: Counts::from_fn(Outcome::ALL.iter().copied(), |outcome| {
+                    finished(outcome).unwrap_or_else(|| unrun[index].get(outcome))
+                }),
+                rejected: Counts::from_fn(RejectReason::possible_actions(), |(reason, action)| {
+                    counters.rejected[reason.index()].get(action)
+                }),
+                run_timeouts: counters.run_timeouts.load(Acquire),
+                busy: Duration::from_nanos(counters.busy_nanos.fetch_max(busy, Relaxed).max(busy)),
+                run_time: ran.run,
+                schedule: None,
+            });
+        }
+        stats.wait_time = totals.wait;
+        stats.state_transitions =
+            Counts::from_fn(RunState::TRANSITIONS, |(from, to)| rare.transitions[from.index()].get(to));
+        stats.worker_starts = rare.worker_starts.read();
+        stats.worker_start_failures = rare.worker_start_failures.read();
+        stats.worker_idle_timeouts = rare.worker_idle_timeouts.read();
+        stats.worker_exits = rare.worker_exits.read();
+        stats.reconfigurations = rare.reconfigurations.load(Acquire);
+        stats.sum_tasks();
+    }
+}

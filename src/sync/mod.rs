@@ -1,0 +1,14 @@
+//! Every primitive that threads of a pool synchronise through.
+//!
+//! `--cfg glasspool_loom` or `--cfg glasspool_shuttle` swaps them for a model checker's, so the models run the real
+//! code. Counters that only statistics read use `std`'s atomics directly and stay out of the models.
+
+#[cfg_attr(not(any(glasspool_loom, glasspool_shuttle)), path = "real.rs")]
+#[cfg_attr(any(glasspool_loom, glasspool_shuttle), path = "model.rs")]
+mod backend;
+mod wait;
+
+pub(crate) use backend::*;
+pub(crate) use crossbeam_utils::CachePadded;
+pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+pub(crate) use wait::{Deadline, Signal, Waiter, until_woken};

@@ -1,0 +1,45 @@
+//! The primitives of a normal build.
+
+use std::time::Instant;
+
+pub(crate) use crossbeam_queue::SegQueue;
+pub(crate) use parking_lot::{Mutex, MutexGuard};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, fence};
+pub(crate) use std::thread::{self, JoinHandle, Thread, yield_now};
+
+macro_rules! per_thread {
+    ($(#[$doc:meta])* static $name:ident: $kind:ty = $init:expr;) => {
+        std::thread_local!($(#[$doc])* static $name: $kind = const { $init });
+    };
+}
+pub(crate) use per_thread;
+
+#[inline]
+pub(crate) fn now() -> Instant {
+    Instant::now()
+}
+
+/// Parks until unparked or `until`. May return early.
+pub(crate) fn park(until: Option<Instant>) {
+    match until {
+        Some(until) => thread::park_timeout(until.saturating_duration_since(now())),
+        None => thread::park(),
+    }
+}
+
+pub(crate) fn has_finished(thread: &JoinHandle<()>) -> bool {
+    thread.is_finished()
+}
+
+/// Polls `ready` for a few microseconds, less and less often. Parking and waking cost more than that.
+#[inline]
+pub(crate) fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
+    let backoff = crossbeam_utils::Backoff::new();
+    while !backoff.is_completed() {
+        backoff.snooze();
+        if ready() {
+            return true;
+        }
+    }
+    false
+}

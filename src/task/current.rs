@@ -1,0 +1,53 @@
+//! Functions for the running task. Outside a task they are harmless.
+//!
+//! Interruption is cooperative. [`TaskHandle::interrupt`](crate::TaskHandle::interrupt), a run timeout and
+//! [`shutdown_now`](crate::ThreadPool::shutdown_now) ask a task to stop, and the task looks:
+//!
+//! ```
+//! use std::time::Duration;
+//! use glasspool::{ThreadPool, current};
+//!
+//! let pool = ThreadPool::single("poller").build()?;
+//! let poller = pool.task("poll").run_timeout(Duration::from_millis(20)).submit(|| {
+//!     while current::sleep(Duration::from_secs(5)).is_ok() {
+//!         // poll
+//!     }
+//! })?;
+//! poller.join()?;
+//! assert_eq!(pool.stats().interrupted, 1);
+//! # anyhow::Ok(())
+//! ```
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::{Interrupted, Seat};
+use crate::sync::Deadline;
+
+/// Whether the running task has been asked to stop. Once true, it stays true for the rest of the task.
+pub fn is_interrupted() -> bool {
+    Seat::with_current(Seat::is_interrupted).unwrap_or(false)
+}
+
+/// Sleeps for `duration`, or until the running task is interrupted.
+pub fn sleep(duration: Duration) -> Result<(), Interrupted> {
+    Deadline::after(duration).park_until(|| is_interrupted().then_some(Interrupted)).map_or(Ok(()), Err)
+}
+
+/// Counts this run as [failed](crate::Outcome::Failed), with `error` as the message of its event.
+///
+/// The task goes on, and its handle still gets its value. If it is called twice, the first message stands.
+///
+/// ```
+/// use glasspool::{ThreadPool, current};
+///
+/// let pool = ThreadPool::single("parser").build()?;
+/// let parsed = pool.submit(|| "x".parse::<u8>().inspect_err(|error| current::fail(error)))?.join()?;
+/// assert!(parsed.is_err());
+/// assert_eq!(pool.stats().failed, 1);
+/// # anyhow::Ok(())
+/// ```
+pub fn fail(error: impl Display) {
+    let message = error.to_string();
+    Seat::with_current(|seat| seat.fail(message));
+}
