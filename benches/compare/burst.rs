@@ -1,0 +1,100 @@
+//! Throughput: producers submit as fast as they can, and the clock stops when the last task has run.
+
+use std::hint::black_box;
+use std::sync::Barrier;
+use std::time::{Duration, Instant};
+
+use glasspool::Queue;
+
+use crate::pools::{Channel, Glass, Pool, unbounded_peers};
+use crate::rounds::{Bench, aside, peer, quantile, subject};
+use crate::tally;
+
+pub const TASKS: u64 = 1_000_000;
+const LARGE: usize = 1 << 20;
+const WORK_TASKS: u64 = 100_000;
+
+/// Producers, and workers.
+pub type Shape = (u64, usize);
+const SHAPES: [Shape; 3] = [(1, 2), (4, 4), (1, 64)];
+
+pub fn run(bench: &mut Bench) {
+    let name = |queue: &str, (producers, workers): Shape| format!("{queue}, {producers}×{workers}");
+    for shape @ (_, workers) in SHAPES {
+        let mut pools = vec![subject("glasspool", move || empty_tasks(Glass::new(workers, Queue::Unbounded), shape))];
+        pools.extend(unbounded_peers!(workers, |pool| empty_tasks(pool, shape)));
+        bench.compare([&name("unbounded", shape)], pools);
+    }
+    for (queue, capacity) in [("large bounded", LARGE), ("Bounded(1024) with Block", 1024)] {
+        for shape @ (_, workers) in SHAPES {
+            let mut pools = vec![
+                subject("glasspool", move || empty_tasks(Glass::new(workers, Queue::Bounded(capacity)), shape)),
+                peer("bounded crossbeam-channel", move || empty_tasks(Channel::new(workers, Some(capacity)), shape)),
+            ];
+            // A queue that never fills may as well be unbounded.
+            if capacity == LARGE {
+                pools.push(peer("crossbeam-channel", move || empty_tasks(Channel::new(workers, None), shape)));
+                pools.push(peer("rayon", move || empty_tasks(crate::pools::rayon(workers), shape)));
+            }
+            bench.compare([&name(queue, shape)], pools);
+        }
+    }
+    tasks_of_three_microseconds(bench);
+}
+
+pub fn empty_tasks(pool: impl Pool, shape: Shape) -> [f64; 1] {
+    burst(pool, shape, TASKS, |_| ())
+}
+
+/// Nanoseconds per task. Each closure captures its id, as a real one captures its input.
+pub fn burst(pool: impl Pool, shape: Shape, tasks: u64, work: impl Fn(u64) + Copy + Send + Sync + 'static) -> [f64; 1] {
+    let ((producers, _), pool) = (shape, pool.warmed(shape.1));
+    let ready = Barrier::new(producers as usize);
+    tally::reset();
+    let produce = |producer| {
+        ready.wait();
+        let start = Instant::now();
+        for id in producer * tasks / producers..(producer + 1) * tasks / producers {
+            pool.execute(move || {
+                work(id);
+                tally::count(id);
+            });
+        }
+        start
+    };
+    let start = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..producers).map(|producer| scope.spawn(move || produce(producer))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).min().unwrap()
+    });
+    tally::await_all(tasks);
+    [start.elapsed().as_nanos() as f64 / tasks as f64]
+}
+
+#[inline(never)]
+fn compute(steps: u64, seed: u64) {
+    black_box((0..steps).fold(seed, |state, _| (state ^ state >> 29).wrapping_mul(0x9E37_79B9_7F4A_7C15)));
+}
+
+fn tasks_of_three_microseconds(bench: &mut Bench) {
+    let time_a_step = |_| {
+        let start = Instant::now();
+        compute(black_box(100_000), 1);
+        start.elapsed().as_secs_f64() / 100_000.0
+    };
+    let step = quantile(&mut (0..21).map(time_a_step).collect::<Vec<_>>(), 0.5);
+    let steps = (Duration::from_micros(3).as_secs_f64() / step) as u64;
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let (shape, work) = ((1, cores), move |id| compute(steps, id));
+
+    let mut pools =
+        vec![subject("glasspool", move || burst(Glass::new(cores, Queue::Unbounded), shape, WORK_TASKS, work))];
+    pools.extend(unbounded_peers!(cores, |pool| burst(pool, shape, WORK_TASKS, work)));
+    pools.push(aside("work ÷ cores, with no pool", move || {
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            (0..cores).for_each(|_| _ = scope.spawn(|| (0..WORK_TASKS / cores as u64).for_each(work)))
+        });
+        [start.elapsed().as_nanos() as f64 / WORK_TASKS as f64]
+    }));
+    bench.compare(["tasks of 3 µs"], pools);
+}

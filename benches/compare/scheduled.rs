@@ -1,0 +1,78 @@
+//! `ScheduledPool` beside the crate `scheduled-thread-pool`.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use glasspool::{Registry, ScheduledPool};
+use scheduled_thread_pool::ScheduledThreadPool;
+
+use crate::rounds::{Bench, peer, quantile, subject};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const TIMED_TASKS: u32 = 200;
+const CANCELS: u64 = 200_000;
+const THREADS: usize = 2;
+
+fn glass() -> ScheduledPool {
+    let pool = ScheduledPool::builder("bench", THREADS).registry(&Registry::new()).run_delayed_after_shutdown(false);
+    let pool = pool.build().unwrap();
+    pool.prestart_all_core_threads();
+    pool
+}
+
+fn bare() -> ScheduledThreadPool {
+    let pool = ScheduledThreadPool::builder().num_threads(THREADS);
+    pool.on_drop_behavior(scheduled_thread_pool::OnPoolDropBehavior::DiscardPendingScheduled).build()
+}
+
+pub fn run(bench: &mut Bench) {
+    let pools = vec![
+        subject("glasspool", || lateness(glass(), |pool, delay, task| drop(pool.schedule(delay, task).unwrap()))),
+        peer("scheduled-thread-pool", || lateness(bare(), |pool, delay, task| drop(pool.execute_after(delay, task)))),
+    ];
+    bench.compare(["scheduled, median lateness"], pools);
+
+    let pools = vec![
+        subject("glasspool", || cancels_among(0, |_| HOUR)),
+        peer("scheduled-thread-pool", || {
+            let pool = bare();
+            time_each(|id| pool.execute_after(HOUR, move || panic!("task {id} ran early")).cancel())
+        }),
+    ];
+    bench.compare(["scheduled, schedule then cancel"], pools);
+
+    let anywhere = |id: u64| HOUR + Duration::from_nanos(fastrand::Rng::with_seed(id).u64(..HOUR.as_nanos() as u64));
+    let pools = vec![
+        subject("1,000,000 pending", move || cancels_among(1_000_000, anywhere)),
+        peer("itself with 100,000", move || cancels_among(100_000, anywhere)),
+    ];
+    bench.compare(["scheduled, the same with 1,000,000 pending"], pools);
+}
+
+fn lateness<P>(pool: P, schedule: impl Fn(&P, Duration, Box<dyn FnOnce() + Send>)) -> [f64; 1] {
+    // Room for every report, and nobody waiting on it, so that a report wakes no one.
+    let (report, reports) = mpsc::channel();
+    let last = Duration::from_millis(2) * TIMED_TASKS;
+    for delay in (1..=TIMED_TASKS).map(|place| last * place / TIMED_TASKS) {
+        let (report, due) = (report.clone(), Instant::now() + delay);
+        schedule(&pool, delay, Box::new(move || report.send(Instant::now().checked_duration_since(due)).unwrap()));
+    }
+    std::thread::sleep(last);
+    let late = reports.iter().take(TIMED_TASKS as usize).map(|late| late.expect("a task ran early").as_nanos() as f64);
+    [quantile(&mut late.collect::<Vec<_>>(), 0.5)]
+}
+
+fn cancels_among(pending: u64, delay: impl Fn(u64) -> Duration) -> [f64; 1] {
+    let pool = glass();
+    let schedule = |id| pool.schedule(delay(id), move || panic!("task {id} ran early")).unwrap();
+    (CANCELS..CANCELS + pending).for_each(|id| drop(schedule(id)));
+    let time = time_each(|id| assert!(schedule(id).cancel()));
+    assert_eq!(pool.stats().scheduled, Some(pending as usize));
+    time
+}
+
+fn time_each(operation: impl Fn(u64)) -> [f64; 1] {
+    let start = Instant::now();
+    (0..CANCELS).for_each(operation);
+    [start.elapsed().as_nanos() as f64 / CANCELS as f64]
+}
