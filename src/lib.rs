@@ -30,6 +30,9 @@ mod clock;
 mod config;
 mod engine;
 mod event;
+mod export;
+#[cfg(feature = "http")]
+pub mod http;
 mod label;
 mod pool;
 mod queue;
@@ -45,6 +48,9 @@ mod task;
 pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler};
 pub use engine::{AfterPanic, Incident, MissedTicks, PeriodicEnd, WaitError, WorkerThread};
 pub use event::{Event, EventKind, Events, RecordedEvent};
+#[cfg(feature = "prometheus")]
+pub use export::prometheus;
+pub use export::{HISTOGRAMS, Publisher, PublisherHandle};
 pub use label::{ExitReason, IdleAction, Outcome, RejectAction, RejectReason, RunState, StartFailure, StartReason};
 pub use pool::{Builder, InvokeAnyError, InvokeError, TaskBuilder, ThreadPool, WeakPool};
 pub use raw::Runnable;

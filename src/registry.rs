@@ -33,13 +33,14 @@ pub struct Registry(Arc<Mutex<Book>>);
 
 #[derive(Default)]
 struct Book {
-    groups: BTreeMap<String, Group>,
+    entries: BTreeMap<String, Entry>,
     /// The names with no pool, by when they lost the last.
     dead: BTreeMap<u64, String>,
     last_id: u64,
 }
 
-struct Group {
+struct Entry {
+    id: GroupId,
     members: BTreeMap<u64, Weak<Core>>,
     /// The counters of the pools that have been freed.
     retired: Stats,
@@ -54,15 +55,15 @@ impl Book {
 
     fn retire(&mut self, member: u64, last: &Stats) {
         let now = self.next_id();
-        let Some(group) = self.groups.get_mut(&last.name) else { return };
-        group.members.remove(&member);
-        group.retired.add_counters(last);
-        if group.members.is_empty() {
-            group.dead_since = Some(now);
+        let Some(entry) = self.entries.get_mut(&last.name) else { return };
+        entry.members.remove(&member);
+        entry.retired.add_counters(last);
+        if entry.members.is_empty() {
+            entry.dead_since = Some(now);
             self.dead.insert(now, last.name.clone());
         }
         if self.dead.len() > DEAD_NAME_LIMIT {
-            self.dead.pop_first().map(|(_, name)| self.groups.remove(&name));
+            self.dead.pop_first().map(|(_, name)| self.entries.remove(&name));
         }
     }
 }
@@ -81,19 +82,21 @@ impl Registry {
 
     /// The statistics of each pool name, in the order of the names.
     pub fn snapshot(&self) -> Vec<Stats> {
-        self.groups().into_iter().map(|(retired, pools)| sum(retired, &pools)).collect()
+        self.groups().iter().map(Group::stats).collect()
     }
 
-    /// For each name, the counters of its freed pools, and the pools that remain.
-    pub(crate) fn groups(&self) -> Vec<(Stats, Vec<Arc<Core>>)> {
+    /// The pools of each name, in the order of the names.
+    pub(crate) fn groups(&self) -> Vec<Group> {
         loop {
             let book = self.0.lock();
-            let upgrade = |group: &Group| (group.retired.clone(), group.members.values().map(Weak::upgrade).collect());
-            let groups: Vec<(Stats, Vec<_>)> = book.groups.values().map(upgrade).collect();
+            let upgrade =
+                |entry: &Entry| (entry.id, entry.retired.clone(), entry.members.values().map(Weak::upgrade).collect());
+            let groups: Vec<(GroupId, Stats, Vec<_>)> = book.entries.values().map(upgrade).collect();
             // Dropping a pool takes this lock.
             drop(book);
-            let whole =
-                groups.into_iter().map(|(retired, pools)| Some((retired, pools.into_iter().collect::<Option<_>>()?)));
+            let whole = groups.into_iter().map(|(id, retired, pools)| {
+                Some(Group { id, retired, pools: pools.into_iter().collect::<Option<_>>()? })
+            });
             match whole.collect() {
                 Some(groups) => return groups,
                 // A pool is being freed, and its counters are about to arrive. Leaving them out would make them go back.
@@ -108,35 +111,51 @@ impl Registry {
         let farewell = move |last: Stats| home.upgrade().into_iter().for_each(|book| book.lock().retire(member, &last));
         let core = Core::new(blueprint, Box::new(farewell));
         let book = &mut *self.0.lock();
-        let group = book.groups.entry(core.name().to_owned()).or_insert_with(|| Group {
+        let entry = book.entries.entry(core.name().to_owned()).or_insert_with(|| Entry {
+            id: GroupId(member),
             members: BTreeMap::new(),
             retired: Stats::empty(core.name(), RunState::Terminated),
             dead_since: None,
         });
-        group.members.insert(member, Arc::downgrade(&core));
-        group.dead_since.take().map(|since| book.dead.remove(&since));
+        entry.members.insert(member, Arc::downgrade(&core));
+        entry.dead_since.take().map(|since| book.dead.remove(&since));
         Ok(core)
     }
 }
 
-fn sum(mut total: Stats, pools: &[Arc<Core>]) -> Stats {
-    let all: Vec<Stats> = pools.iter().map(|pool| pool.stats()).collect();
-    all.iter().for_each(|stats| total.add_counters(stats));
-    // A terminated pool's sizes would only dilute those of its successor.
-    let mut shown: Vec<_> = all.iter().filter(|stats| stats.state != RunState::Terminated).collect();
-    if shown.is_empty() {
-        shown.extend(all.last());
+/// Tells a name from the same name used again after it was forgotten.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct GroupId(u64);
+
+/// The pools that share a name.
+pub(crate) struct Group {
+    pub(crate) id: GroupId,
+    /// Those that have not been freed, oldest first.
+    pub(crate) pools: Vec<Arc<Core>>,
+    retired: Stats,
+}
+
+impl Group {
+    pub(crate) fn stats(&self) -> Stats {
+        let mut total = self.retired.clone();
+        let all: Vec<Stats> = self.pools.iter().map(|pool| pool.stats()).collect();
+        all.iter().for_each(|stats| total.add_counters(stats));
+        // A terminated pool's sizes would only dilute those of its successor.
+        let mut shown: Vec<_> = all.iter().filter(|stats| stats.state != RunState::Terminated).collect();
+        if shown.is_empty() {
+            shown.extend(all.last());
+        }
+        if !shown.is_empty() {
+            total.clear_pools();
+        }
+        shown.into_iter().for_each(|stats| total.add_gauges(stats));
+        total
     }
-    if !shown.is_empty() {
-        total.clear_pools();
-    }
-    shown.into_iter().for_each(|stats| total.add_gauges(stats));
-    total
 }
 
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<String> = self.0.lock().groups.keys().cloned().collect();
+        let names: Vec<String> = self.0.lock().entries.keys().cloned().collect();
         f.debug_tuple("Registry").field(&names).finish()
     }
 }

@@ -1,0 +1,11 @@
+//! Snapshots as metrics. One [`catalogue`] feeds the text page, the `metrics` facade and `docs/metrics.md`.
+
+mod catalogue;
+mod metric;
+#[cfg(feature = "prometheus")]
+pub mod prometheus;
+mod publisher;
+mod sent;
+
+pub use catalogue::HISTOGRAMS;
+pub use publisher::{Publisher, PublisherHandle};

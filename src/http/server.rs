@@ -1,0 +1,122 @@
+//! A server for programs that have none.
+
+use std::collections::VecDeque;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, panic, thread};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{self, Runtime};
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::Registry;
+
+const MOST_CONNECTIONS: usize = 256;
+/// To send one request and read its answer.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+const REQUEST_HEAD_LIMIT: usize = 32 * 1024;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+
+/// Serves [`router`](super::router) from a thread of its own. It needs no runtime, and may be called inside one.
+///
+/// A connection carries one request and is closed after 30 s. Past 256 connections the oldest is closed, so stalled
+/// clients can neither lock others out nor pile up.
+///
+/// ```
+/// use glasspool::{Registry, http};
+///
+/// let server = http::serve(Registry::global(), "127.0.0.1:0")?;
+/// println!("http://{}/metrics", server.local_addr());
+/// # server.stop();
+/// # anyhow::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// If the address cannot be bound, in which case the error names it, or if the thread does not start.
+pub fn serve(registry: &Registry, address: impl ToSocketAddrs) -> io::Result<Server> {
+    Server::start(super::router(registry), bind(address)?, CONNECTION_TIMEOUT)
+}
+
+fn bind(address: impl ToSocketAddrs) -> io::Result<std::net::TcpListener> {
+    let explain = |on: &str, error: io::Error| io::Error::new(error.kind(), format!("cannot listen on {on}: {error}"));
+    let addresses: Vec<_> = address.to_socket_addrs().map_err(|error| explain("that address", error))?.collect();
+    let spelled: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
+    std::net::TcpListener::bind(&addresses[..]).map_err(|error| explain(&spelled.join(" or "), error))
+}
+
+/// What [`serve`] started. Dropping it leaves the server running.
+#[derive(Debug)]
+pub struct Server {
+    address: SocketAddr,
+    stop: Arc<Notify>,
+    thread: thread::JoinHandle<()>,
+}
+
+impl Server {
+    fn start(routes: Router, listener: std::net::TcpListener, patience: Duration) -> io::Result<Self> {
+        let (address, stop) = (listener.local_addr()?, Arc::new(Notify::new()));
+        let (stopped, (report, started)) = (stop.clone(), mpsc::channel());
+        // The runtime is made on the new thread, because dropping it inside the caller's would panic.
+        let run = move || match start_runtime(listener) {
+            Err(error) => drop(report.send(Err(error))),
+            Ok((runtime, listener)) => {
+                report.send(Ok(())).ok();
+                runtime.spawn(accept(listener, routes, patience));
+                runtime.block_on(stopped.notified());
+            }
+        };
+        let thread = thread::Builder::new().name("glasspool-http".into()).spawn(run)?;
+        started.recv().map_err(|_| io::Error::other("cannot start the HTTP server's threads"))??;
+        Ok(Self { address, stop, thread })
+    }
+
+    /// The address that it listens on, with the port that the OS chose if it was asked for port 0.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Closes the port and every connection, and waits for the thread to end.
+    pub fn stop(self) {
+        self.stop.notify_one();
+        self.thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+    }
+}
+
+fn start_runtime(listener: std::net::TcpListener) -> io::Result<(Runtime, TcpListener)> {
+    let mut builder = runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().thread_name("glasspool-render").thread_keep_alive(Duration::MAX).build()?;
+    // A thread to render on is started now and kept: the pages are needed most when the OS has no more to give.
+    runtime.block_on(runtime.spawn_blocking(|| ()))?;
+    listener.set_nonblocking(true)?;
+    let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+    Ok((runtime, listener))
+}
+
+async fn accept(listener: TcpListener, routes: Router, patience: Duration) {
+    let mut open = VecDeque::<JoinHandle<()>>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Most likely the process has no file descriptor left, and trying again at once would spin.
+            sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            continue;
+        };
+        open.retain(|connection| !connection.is_finished());
+        open.push_back(tokio::spawn(answer(stream, routes.clone(), patience)));
+        open.drain(..open.len().saturating_sub(MOST_CONNECTIONS)).for_each(|oldest| oldest.abort());
+    }
+}
+
+async fn answer(stream: TcpStream, routes: Router, patience: Duration) {
+    let mut http = http1::Builder::new();
+    http.keep_alive(false).half_close(true).max_buf_size(REQUEST_HEAD_LIMIT);
+    // A client that fails or stalls concerns nobody else.
+    timeout(patience, http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))).await.ok();
+}
