@@ -1,6 +1,8 @@
 //! Snapshots as metrics. One [`catalogue`] feeds the text page, the `metrics` facade and `docs/metrics.md`.
 
 mod catalogue;
+#[cfg(test)]
+mod manual;
 mod metric;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
