@@ -15,6 +15,9 @@ use rounds::Bench;
 struct Arguments {
     /// Run only the workloads whose name contains this.
     filter: Option<String>,
+    /// Run only glasspool and the peers whose name contains this.
+    #[arg(long, default_value = "")]
+    peers: String,
     /// How many times each pool runs each workload.
     #[arg(long, default_value_t = 11)]
     rounds: usize,
@@ -25,7 +28,7 @@ struct Arguments {
 
 fn main() {
     let arguments = Arguments::parse();
-    let mut bench = Bench::new(arguments.filter.unwrap_or_default(), arguments.rounds);
+    let mut bench = Bench::new(arguments.filter.unwrap_or_default(), arguments.peers, arguments.rounds);
     burst::run(&mut bench);
     latency::run(&mut bench);
     scheduled::run(&mut bench);

@@ -47,6 +47,7 @@ impl Row {
 
 pub struct Bench {
     filter: String,
+    peer_filter: String,
     rounds: usize,
     pub rows: Vec<Row>,
 }
@@ -67,13 +68,16 @@ pub fn format_nanos(nanos: f64) -> String {
 }
 
 impl Bench {
-    pub fn new(filter: String, rounds: usize) -> Self {
-        Self { filter, rounds: rounds.max(1), rows: Vec::new() }
+    pub fn new(filter: String, peer_filter: String, rounds: usize) -> Self {
+        Self { filter, peer_filter, rounds: rounds.max(1), rows: Vec::new() }
     }
 
     /// Each round runs every contestant once, starting one further on, so that a noisy spell falls on all alike.
-    pub fn compare<const N: usize>(&mut self, quantities: [&str; N], contestants: Vec<Contestant<N>>) {
-        if !quantities.iter().any(|name| name.contains(&self.filter)) {
+    pub fn compare<const N: usize>(&mut self, quantities: [&str; N], mut contestants: Vec<Contestant<N>>) {
+        contestants
+            .retain(|contestant| contestant.role == Role::Subject || contestant.name.contains(&self.peer_filter));
+        let has_peer = contestants.iter().any(|contestant| contestant.role == Role::Peer);
+        if !has_peer || !quantities.iter().any(|name| name.contains(&self.filter)) {
             return;
         }
         let mut samples = vec![Vec::new(); contestants.len()];

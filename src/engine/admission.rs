@@ -10,8 +10,11 @@ use super::Core;
 use super::limits::{Limits, UNBOUNDED};
 use crate::event::{EventKind, Posted};
 use crate::label::{RejectReason, StartFailure, StartReason};
+use crate::raw::Job;
 use crate::sync::Deadline;
-use crate::task::{Alarm, Body, Claim, Context, Entry, NameId, Owner, Ticket, Timeouts, TimerKey, Unrun};
+use crate::task::{
+    Alarm, Body, Claim, Context, Entry, NameId, Owner, Priority, Site, Ticket, Timeouts, TimerKey, Unrun,
+};
 
 /// A task that was not taken. Nothing has been counted for it yet.
 pub(crate) struct Refused {
@@ -48,7 +51,31 @@ impl Core {
         }
     }
 
-    #[inline]
+    /// `capture_context` and `offer`, for a new task with no handle and no options. It builds the entry only once it has
+    /// a ticket, which saves copying it.
+    #[inline(always)]
+    pub(crate) fn offer_plain(&self, job: Job, site: Site, name: NameId) -> Result<(), Refused> {
+        let (stamp, limits) = (self.clock.now(), self.limits.load());
+        let entry = |job| Entry { stamp, ..Entry::new(Body::Plain(job), site, name, Priority::Normal) };
+        if limits.has_timeouts() || self.hub.has_listeners() || Context::is_wanted(&self.carriers) {
+            let mut entry = entry(job);
+            self.capture_context(&mut entry);
+            return self.offer(entry);
+        }
+        match self.decide(limits, Attempt::default()) {
+            Decision::Queue(ticket) => {
+                self.ledger.count_accepted(name);
+                let mut entry = entry(job);
+                entry.set_ticket(ticket);
+                self.queue.push(entry);
+                self.idle.notify();
+                Ok(())
+            }
+            decision => self.carry_out(decision, entry(job)),
+        }
+    }
+
+    #[inline(never)]
     pub(crate) fn offer(&self, mut entry: Entry) -> Result<(), Refused> {
         entry.stamp = self.clock.now();
         let limits = self.limits.load();
@@ -198,18 +225,7 @@ impl Core {
     }
 
     #[inline]
-    fn enqueue(&self, mut entry: Entry, ticket: Ticket) {
-        if self.hub.has_listeners() || entry.extras.is_some() || matches!(entry.body, Body::Tracked(_)) {
-            return self.enqueue_watched(entry, ticket);
-        }
-        self.ledger.count_accepted(entry.name());
-        entry.set_ticket(ticket);
-        self.queue.push(entry);
-        self.idle.notify();
-    }
-
-    #[inline(never)]
-    pub(super) fn enqueue_watched(&self, entry: Entry, ticket: Ticket) {
+    pub(super) fn enqueue(&self, entry: Entry, ticket: Ticket) {
         let accepted = self.record_accepted(entry.name());
         let cancelled = self.file(entry, ticket);
         self.announce(accepted);

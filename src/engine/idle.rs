@@ -50,11 +50,21 @@ fn needs_a_searcher(counts: u64) -> bool {
     counts % SLEEPER == 0 && counts != 0
 }
 
+/// A full fence, for just after an atomic read-modify-write. On x86 that was one already, and a second costs as much.
+#[inline]
+pub(super) fn fence_after_update() {
+    if cfg!(all(target_arch = "x86_64", not(any(glasspool_loom, glasspool_shuttle)))) {
+        std::sync::atomic::compiler_fence(SeqCst);
+    } else {
+        fence(SeqCst);
+    }
+}
+
 impl Idle {
-    /// Rule 1.
+    /// Rule 1. The work was published by a push or under a lock.
     #[inline]
     pub(super) fn notify(&self) {
-        fence(SeqCst);
+        fence_after_update();
         if needs_a_searcher(self.counts.load(Relaxed)) {
             self.wake_one();
         }
@@ -95,7 +105,7 @@ impl Idle {
     /// Rule 3.
     pub(super) fn end_search(&self, work_remains: impl FnOnce() -> bool) {
         if needs_a_searcher(self.counts.fetch_sub(SEARCHER, SeqCst) - SEARCHER) {
-            fence(SeqCst);
+            fence_after_update();
             if work_remains() {
                 self.wake_one();
             }

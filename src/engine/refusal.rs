@@ -47,7 +47,7 @@ impl Core {
             let mut husks = Husks::new();
             let victim = (ctl.is_running() && ctl.workers() > 0).then(|| self.remove_victim(&mut husks)).flatten();
             if let Some(victim) = victim {
-                self.enqueue_watched(entry, ticket);
+                self.enqueue(entry, ticket);
                 self.conclude(victim, false);
                 self.discard_husks(husks);
                 return Ok(());

@@ -109,6 +109,10 @@ impl<'a> Place<'a> {
         }
         is_head || !self.core.ctl.load().is_running()
     }
+
+    fn is_listening(&self) -> bool {
+        self.core.room.lines.lock().waiting[self.line as usize][&self.id].waiter.is_some()
+    }
 }
 
 impl Drop for Place<'_> {
@@ -158,7 +162,10 @@ impl Core {
             if deadline.has_passed() {
                 return Err(Refused { entry, reason: RejectReason::Saturated });
             }
-            deadline.park();
+            // The offer may have parked too, and used up the wake-up.
+            if place.is_listening() {
+                deadline.park();
+            }
         }
     }
 

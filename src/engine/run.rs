@@ -5,6 +5,7 @@
 //! can hand it another.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::worker::Shift;
@@ -14,7 +15,7 @@ use crate::event::EventKind;
 use crate::label::Outcome;
 use crate::stats::Running;
 use crate::sync::{Deadline, Release};
-use crate::task::{Alarm, Body, Crash, Entry, NameId, RunEnd, Unrun};
+use crate::task::{Alarm, Body, Crash, Entry, NameId, RunEnd, Tracked, Unrun};
 
 /// A worker looks at the queue's depth at most this often, since that takes a cache line from the producers.
 const SAMPLE_GAP_NANOS: u64 = 20_000;
@@ -103,8 +104,9 @@ impl Shift<'_> {
         }
         if let Some(idle_since) = self.idle_since.take() {
             self.should_spin = core.clock.nanos_between(idle_since, task.since) < SPIN_GAP_NANOS;
-            self.timed_since = None;
+            (self.timed_since, self.streak) = (None, 0);
         }
+        self.streak += 1;
         self.stop_searching();
         self.offer_room();
         start
@@ -143,11 +145,21 @@ impl Shift<'_> {
             if !matches!(verdict, Err(Crash::Fatal(_))) {
                 self.free_up_for_handoff();
             }
-            task.finish(outcome, &core.shield);
-            // If the handle is gone, this drops the result.
-            core.shield.discard(task);
+            self.publish(task, outcome);
         }
         self.move_on(verdict)
+    }
+
+    fn publish(&mut self, task: Arc<dyn Tracked>, outcome: Outcome) {
+        let shield = &self.core.shield;
+        // A caller who joins each task submits the next at once. Finding a searcher, it need not wake another worker.
+        if self.streak == 1 && self.begin_search() && task.control().publish_quietly(shield) {
+            return;
+        }
+        self.stop_searching();
+        task.finish(outcome, shield);
+        // If the handle is gone, this drops the result.
+        shield.discard(task);
     }
 
     fn report_end(&mut self, name: NameId, run_nanos: u64, verdict: &Result<(), Crash>, end: RunEnd) -> Outcome {

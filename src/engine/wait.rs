@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Core;
+use super::idle::fence_after_update;
 use crate::callback::Shield;
 use crate::stats::TaskInfo;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Deadline, Mutex, Relaxed, SeqCst, Signal, Waiter};
@@ -88,13 +89,18 @@ impl Core {
     /// Counts a task as done with, from outside a worker's block.
     pub(super) fn settle_elsewhere(&self) {
         self.ledger.rare().settled.fetch_add(1, AcqRel);
-        self.notice_if_at_rest();
+        fence_after_update();
+        self.tell_rest_waiters();
     }
 
     /// Call after settling a task, before going idle. Runs no user code.
     pub(super) fn notice_if_at_rest(&self) {
         // Pairs with the fence in `wait_idle`: this sees the waiter, or the waiter sees the task settled.
         fence(SeqCst);
+        self.tell_rest_waiters();
+    }
+
+    fn tell_rest_waiters(&self) {
         if self.waits.rest_waiters.load(Relaxed) > 0 {
             self.check_rest(&mut self.waits.rests.lock());
         }

@@ -28,6 +28,8 @@ pub(super) struct Shift<'a> {
     pub(super) idle_since: Option<Stamp>,
     /// Whether work has been coming soon enough to be worth spinning for.
     pub(super) should_spin: bool,
+    /// How many tasks it has taken since it last had none.
+    pub(super) streak: u64,
     /// When its keep-alive began to run.
     pub(super) timed_since: Option<Instant>,
     pub(super) last_sample: Stamp,
@@ -50,6 +52,7 @@ impl Core {
             fresh_stamp: None,
             idle_since: None,
             should_spin: true,
+            streak: 0,
             timed_since: None,
             last_sample: Stamp::default(),
         };
@@ -111,6 +114,12 @@ impl Shift<'_> {
         }
     }
 
+    /// False if spinning for work would not pay, or if another worker is at it.
+    pub(super) fn begin_search(&mut self) -> bool {
+        self.is_searching = self.is_searching || self.should_spin && self.core.idle.try_begin_search();
+        self.is_searching && self.should_spin
+    }
+
     /// Comes before any user code (the wake-up protocol's rule 3).
     #[inline]
     pub(super) fn stop_searching(&mut self) {
@@ -146,11 +155,8 @@ impl Shift<'_> {
         let last_end = self.fresh_stamp.take();
         self.idle_since.get_or_insert_with(|| last_end.unwrap_or_else(|| core.clock.now()));
         core.notice_if_at_rest();
-        if self.should_spin {
-            self.is_searching = self.is_searching || core.idle.try_begin_search();
-            if self.is_searching && spin_until(|| !core.queue.is_empty()) {
-                return false;
-            }
+        if self.begin_search() && spin_until(|| !core.queue.is_empty()) {
+            return false;
         }
         if self.become_free() {
             self.offer_room();
@@ -227,13 +233,15 @@ impl Shift<'_> {
             true if !may_be_promised => core.gate.remove_free_worker(),
             _ => {}
         }
-        // Read after the release, as admission requires.
-        let is_needed = || {
-            let has_timed_work = core.timer.as_ref().is_some_and(|timer| timer.has_outstanding());
-            has_timed_work && !core.gate.has_free_worker() || core.gate.has_unclaimed()
+        // Read after the release: whoever adds work reads the count of workers afterwards.
+        let is_needed = || match reason {
+            ExitReason::Idle => {
+                let has_timed_work = core.timer.as_ref().is_some_and(|timer| timer.has_outstanding());
+                has_timed_work && !core.gate.has_free_worker() || core.gate.has_unclaimed()
+            }
+            _ => floor == 0 && core.ctl.load().state() == RunState::Shutdown && core.has_work(),
         };
-        let stays = !core.ctl.release_worker_above(floor)
-            || reason == ExitReason::Idle && is_needed() && core.ctl.retake_worker(limits.max());
+        let stays = !core.ctl.release_worker_above(floor) || is_needed() && core.ctl.retake_worker(limits.max());
         if stays && self.is_free {
             core.gate.add_free_worker();
         }

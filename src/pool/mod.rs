@@ -38,7 +38,7 @@ use crate::config::{Config, ConfigError, Queue, THREAD_LIMIT};
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct ThreadPool(Arc<Owned>);
+pub struct ThreadPool(pub(crate) Arc<Owned>);
 
 /// A reference that does not keep a [`ThreadPool`] running: for its own observers, handlers and tasks.
 #[derive(Clone, Debug, Default)]

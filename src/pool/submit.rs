@@ -52,7 +52,7 @@ impl ThreadPool {
     #[track_caller]
     #[inline]
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer_unnamed(Body::Plain(Job::from_fn(f)), Location::caller(), Deadline::Never)
+        self.offer_plain(Job::from_fn(f), Location::caller(), NameId::UNNAMED)
     }
 
     /// Runs `f` on the pool, and gives a handle to its result or its panic.
@@ -65,7 +65,7 @@ impl ThreadPool {
     /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
     #[track_caller]
     pub fn execute_runnable(&self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_unnamed(Body::Plain(Job::new(runnable)), Location::caller(), Deadline::Never)
+        self.offer_plain(Job::new(runnable), Location::caller(), NameId::UNNAMED)
     }
 
     /// Offers a rejected or drained task again, with its name, call site, priority, timeouts and context.
@@ -116,6 +116,10 @@ impl ThreadPool {
     ) -> Result<TaskHandle<T>, Rejected> {
         let (body, handle) = with_handle(f);
         self.offer_unnamed(body, site, deadline).map(|()| handle)
+    }
+
+    fn offer_plain(&self, job: Job, site: Site, name: NameId) -> Result<(), Rejected> {
+        self.0.offer_plain(job, site, name).or_else(|refused| self.apply_policy(refused, None, Deadline::Never))
     }
 
     fn offer_unnamed(&self, body: Body, site: Site, deadline: Deadline) -> Result<(), Rejected> {
@@ -182,7 +186,7 @@ impl<'a> TaskBuilder<'a> {
     #[track_caller]
     #[inline]
     pub fn execute(self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer(Body::Plain(Job::from_fn(f)), Location::caller())
+        self.offer_job(Job::from_fn(f), Location::caller())
     }
 
     /// As [`ThreadPool::submit`].
@@ -196,7 +200,7 @@ impl<'a> TaskBuilder<'a> {
     /// As [`ThreadPool::execute_runnable`].
     #[track_caller]
     pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer(Body::Plain(Job::new(runnable)), Location::caller())
+        self.offer_job(Job::new(runnable), Location::caller())
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if
@@ -229,6 +233,16 @@ impl<'a> TaskBuilder<'a> {
         let (body, handle) = with_handle(f);
         let admission = self.offer_when_room(body, Location::caller());
         async { admission.await.map(|()| handle) }
+    }
+
+    #[inline(always)]
+    fn offer_job(self, job: Job, site: Site) -> Result<(), Rejected> {
+        let Description { name, priority, timeouts } = &self.description;
+        let has_options = *priority != Priority::Normal || *timeouts != Timeouts::default() || self.rejection.is_some();
+        match name.as_ref().filter(|_| !has_options).map(|name| self.pool.0.names().intern_hinted(name)) {
+            Some(id) if id != NameId::OTHER => self.pool.offer_plain(job, site, id),
+            _ => self.offer(Body::Plain(job), site),
+        }
     }
 
     fn offer(self, body: Body, site: Site) -> Result<(), Rejected> {

@@ -31,7 +31,7 @@ pub(crate) struct TaskQueue {
 pub(crate) type Husks = Vec<Entry>;
 
 impl TaskQueue {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&self, entry: Entry) {
         if entry.lane() == Priority::Normal as usize {
             self.inbox.push(entry);
@@ -40,23 +40,24 @@ impl TaskQueue {
         }
     }
 
-    /// The next entry, dead or alive.
-    #[inline]
+    /// The next entry, dead or alive. It can miss one while the shelf empties; `is_empty` cannot.
+    #[inline(always)]
     pub(crate) fn pop(&self) -> Option<Entry> {
+        let mut next = if self.shelved.load(SeqCst) { None } else { self.inbox.pop() };
+        // Rule 2.
         if self.shelved.load(SeqCst) {
-            return self.pop_through_shelf(None);
+            self.pop_through_shelf(&mut next);
         }
-        let popped = self.inbox.pop();
-        if self.shelved.load(SeqCst) { self.pop_through_shelf(popped) } else { popped }
+        next
     }
 
     #[cold]
-    fn pop_through_shelf(&self, popped: Option<Entry>) -> Option<Entry> {
-        self.with_shelf(|shelf| {
-            popped.into_iter().for_each(|entry| shelf.file(entry));
+    fn pop_through_shelf(&self, next: &mut Option<Entry>) {
+        *next = self.with_shelf(|shelf| {
+            next.take().into_iter().for_each(|entry| shelf.file(entry));
             self.show_front(shelf);
             shelf.take_next()
-        })
+        });
     }
 
     /// The oldest entry of the lowest priority, dead or alive.

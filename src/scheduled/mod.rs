@@ -35,7 +35,7 @@ use crate::pool::{Owned, pool_methods};
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct ScheduledPool(Arc<Owned>);
+pub struct ScheduledPool(pub(crate) Arc<Owned>);
 
 /// A reference that does not keep a [`ScheduledPool`] running: for its own observers and tasks.
 #[derive(Clone, Debug, Default)]

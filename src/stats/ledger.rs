@@ -5,12 +5,12 @@
 //! 1. Outcomes and running tasks are read before `accepted`, so they never add up to more than it.
 //! 2. What has left the queue is read after `accepted`, so `queued` errs low and never exceeds the capacity.
 
-use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use super::counts::Counters;
+use super::stripes::Stripes;
 use super::{Block, Counts, Running, Stats, TaskStats, Totals};
 use crate::clock::{Clock, saturating_nanos};
 use crate::label::{ExitReason, IdleAction, Label, Outcome, RejectAction, RejectReason};
@@ -18,12 +18,9 @@ use crate::label::{RunState, StartFailure, StartReason};
 use crate::sync::CachePadded;
 use crate::task::{NAME_SLOTS, NameId, Names};
 
-/// Producers spread their counts over this many cache lines.
-const STRIPES: usize = 8;
-
 pub(crate) struct Ledger {
     pub(crate) names: Names,
-    accepted: Box<[CachePadded<[AtomicU64; NAME_SLOTS]>; STRIPES]>,
+    accepted: Stripes,
     rare: Box<CachePadded<Rare>>,
 }
 
@@ -51,16 +48,6 @@ struct NameCounters {
     busy_nanos: AtomicU64,
 }
 
-#[inline]
-fn this_threads_stripe() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    std::thread_local!(static STRIPE: Cell<usize> = const { Cell::new(STRIPES) });
-    if STRIPE.get() >= STRIPES {
-        STRIPE.set(NEXT.fetch_add(1, Relaxed) % STRIPES);
-    }
-    STRIPE.get() % STRIPES
-}
-
 impl Ledger {
     pub(crate) fn new() -> Self {
         let rare = Rare {
@@ -73,8 +60,7 @@ impl Ledger {
             reconfigurations: AtomicU64::new(0),
             settled: AtomicU64::new(0),
         };
-        let accepted = Box::new(std::array::from_fn(|_| [const { AtomicU64::new(0) }; NAME_SLOTS].into()));
-        Self { names: Names::new(), accepted, rare: Box::new(rare.into()) }
+        Self { names: Names::new(), accepted: Stripes::new(), rare: Box::new(rare.into()) }
     }
 
     pub(crate) fn rare(&self) -> &Rare {
@@ -83,7 +69,7 @@ impl Ledger {
 
     #[inline]
     pub(crate) fn count_accepted(&self, name: NameId) {
-        self.accepted[this_threads_stripe()][name.index()].fetch_add(1, AcqRel);
+        self.accepted.count(name);
     }
 
     pub(crate) fn count_unrun(&self, name: NameId, outcome: Outcome) {
@@ -102,12 +88,8 @@ impl Ledger {
         self.rare.transitions[from.index()].count(to);
     }
 
-    fn accepted_by_name(&self) -> [u64; NAME_SLOTS] {
-        std::array::from_fn(|name| self.accepted.iter().map(|stripe| stripe[name].load(Acquire)).sum())
-    }
-
     pub(crate) fn accepted(&self) -> u64 {
-        self.accepted_by_name().iter().sum()
+        self.accepted.by_name().iter().sum()
     }
 
     /// Reads everything about tasks and workers into `stats`. `retired` covers the workers that `blocks` does not.
@@ -120,7 +102,7 @@ impl Ledger {
         // Before the running tasks, or one that ends meanwhile would be given time that it did not have.
         let now = clock.now();
         let running: Vec<Running> = blocks.iter().filter_map(|block| block.running()).collect();
-        let accepted = self.accepted_by_name();
+        let accepted = self.accepted.by_name();
         // Rule 2.
         blocks.iter().for_each(|block| totals.add_taken(block));
 

@@ -10,6 +10,7 @@ mod merge;
 mod peak;
 mod schedule;
 mod snapshot;
+mod stripes;
 
 pub(crate) use block::{Block, Running, Totals};
 pub use counts::Counts;

@@ -17,7 +17,7 @@ pub(super) trait Joinable<T>: Send + Sync {
 
 #[inline]
 pub(crate) fn with_handle<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> (Body, TaskHandle<T>) {
-    let cell = Arc::new(ResultCell { control: Control::default(), stage: Mutex::new(Stage::Ready(f)) });
+    let cell = Arc::new(ResultCell { control: Control::with_handle(), stage: Mutex::new(Stage::Ready(f)) });
     (Body::Tracked(cell.clone()), TaskHandle::new(cell))
 }
 

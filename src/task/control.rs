@@ -16,7 +16,7 @@ use super::{Interrupter, NameId};
 use crate::callback::{Payload, PoolId, Shield};
 use crate::label::Outcome;
 use crate::raw::Job;
-use crate::sync::{Acquire, AtomicBool, Mutex, Release, Waiter};
+use crate::sync::{Acquire, AtomicBool, Mutex, MutexGuard, Release, Waiter};
 
 pub(crate) trait Tracked: Send + Sync {
     fn control(&self) -> &Control;
@@ -85,7 +85,7 @@ enum Phase {
     /// In no pool: on its way in, or in the hands of a rejection handler.
     #[default]
     Detached,
-    Waiting(Claim, Weak<dyn Owner>),
+    Waiting(Claim),
     Running(Interrupter),
     Ended,
 }
@@ -100,6 +100,10 @@ pub(crate) struct Control {
 #[derive(Default)]
 struct State {
     phase: Phase,
+    /// Kept to the end, so that the pool's reference count is seldom touched by its workers.
+    owner: Option<Weak<dyn Owner>>,
+    /// While there is a handle, dropping a published result is its business.
+    has_handle: bool,
     waiter: Option<Waiter>,
 }
 
@@ -107,12 +111,16 @@ struct State {
 pub(crate) struct Withdrawn(pub(crate) Option<(Claim, Weak<dyn Owner>)>);
 
 impl Control {
+    pub(super) fn with_handle() -> Self {
+        Self { state: Mutex::new(State { has_handle: true, ..State::default() }), ..Self::default() }
+    }
+
     /// False if the task was cancelled before it got here.
     pub(crate) fn attach(&self, claim: Claim, owner: Weak<dyn Owner>) -> bool {
-        let phase = &mut self.state.lock().phase;
-        let detached = matches!(phase, Phase::Detached);
+        let mut state = self.state.lock();
+        let detached = matches!(state.phase, Phase::Detached);
         if detached {
-            *phase = Phase::Waiting(claim, owner);
+            (state.phase, state.owner) = (Phase::Waiting(claim), Some(owner));
         }
         detached
     }
@@ -132,13 +140,13 @@ impl Control {
     }
 
     pub(crate) fn withdraw(&self) -> Option<Withdrawn> {
-        let phase = &mut self.state.lock().phase;
+        let State { phase, owner, .. } = &mut *self.state.lock();
         if matches!(phase, Phase::Running(_) | Phase::Ended) {
             return None;
         }
         self.withdrawn.store(true, Release);
         Some(Withdrawn(match std::mem::replace(phase, Phase::Ended) {
-            Phase::Waiting(claim, owner) => Some((claim, owner)),
+            Phase::Waiting(claim) => Some(claim).zip(owner.take()),
             _ => None,
         }))
     }
@@ -157,16 +165,26 @@ impl Control {
 
     pub(crate) fn claim(&self) -> Option<Claim> {
         match self.state.lock().phase {
-            Phase::Waiting(claim, _) => Some(claim),
+            Phase::Waiting(claim) => Some(claim),
             _ => None,
         }
     }
 
     pub(crate) fn publish(&self, shield: &Shield) {
-        let mut state = self.state.lock();
+        self.publish_locked(self.state.lock(), shield);
+    }
+
+    /// Publishes, unless that or dropping the task afterwards could run user code: a waker, or a result's destructor.
+    pub(crate) fn publish_quietly(&self, shield: &Shield) -> bool {
+        let state = self.state.lock();
+        let is_quiet = state.has_handle && !matches!(state.waiter, Some(Waiter::Future(_)));
+        is_quiet.then(|| self.publish_locked(state, shield)).is_some()
+    }
+
+    fn publish_locked(&self, mut state: MutexGuard<'_, State>, shield: &Shield) {
         state.phase = Phase::Ended;
-        self.published.store(true, Release);
         let waiter = state.waiter.take();
+        self.published.store(true, Release);
         drop(state);
         if let Some(waiter) = waiter {
             shield.call(|| waiter.wake());
@@ -176,6 +194,16 @@ impl Control {
     #[inline]
     pub(crate) fn is_published(&self) -> bool {
         self.published.load(Acquire)
+    }
+
+    /// Check `is_published` afterwards.
+    pub(super) fn drop_handle(&self) {
+        let mut state = self.state.lock();
+        state.has_handle = false;
+        // A waker left behind would keep its whole future alive until the task ends.
+        let waiter = state.waiter.take();
+        drop(state);
+        drop(waiter);
     }
 
     /// Replaces whoever `publish` would wake. Check `is_published` afterwards.

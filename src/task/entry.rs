@@ -105,10 +105,7 @@ impl Entry {
 
     #[inline]
     pub(crate) fn named(body: Body, site: Site, name: Cow<'static, str>, priority: Priority, names: &Names) -> Self {
-        let id = match &name {
-            Cow::Borrowed(literal) => names.intern_literal(literal),
-            Cow::Owned(text) => names.intern(text),
-        };
+        let id = names.intern_hinted(&name);
         let mut entry = Self::new(body, site, id, priority);
         if id == NameId::OTHER {
             entry.extras().full_name = Some(name.into());

@@ -25,23 +25,24 @@ use crate::sync::{Deadline, Waiter, spin_until};
 pub struct TaskHandle<T> {
     cell: Arc<dyn Joinable<T>>,
     interrupt_on_drop: bool,
+    is_taken: bool,
 }
 
 impl<T> TaskHandle<T> {
     pub(super) fn new(cell: Arc<dyn Joinable<T>>) -> Self {
-        Self { cell, interrupt_on_drop: false }
+        Self { cell, interrupt_on_drop: false, is_taken: false }
     }
 
     /// Blocks until the task has ended.
-    pub fn join(self) -> Result<T, JoinError> {
+    pub fn join(mut self) -> Result<T, JoinError> {
         Self::wait_for_any(&[&self], Deadline::Never);
-        self.cell.take_result()
+        self.take_result()
     }
 
     /// Blocks until the task has ended, or gives the handle back after `timeout`.
-    pub fn join_timeout(self, timeout: Duration) -> Result<Result<T, JoinError>, Self> {
+    pub fn join_timeout(mut self, timeout: Duration) -> Result<Result<T, JoinError>, Self> {
         match Self::wait_for_any(&[&self], Deadline::after(timeout)) {
-            Some(_) => Ok(self.cell.take_result()),
+            Some(_) => Ok(self.take_result()),
             None => Err(self),
         }
     }
@@ -74,6 +75,11 @@ impl<T> TaskHandle<T> {
         self
     }
 
+    fn take_result(&mut self) -> Result<T, JoinError> {
+        self.is_taken = true;
+        self.cell.take_result()
+    }
+
     fn control(&self) -> &Control {
         self.cell.task().control()
     }
@@ -96,12 +102,12 @@ impl<T> TaskHandle<T> {
 impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if !self.is_finished() {
             self.control().set_waiter(Some(Waiter::Future(cx.waker().clone())));
         }
         if self.is_finished() {
-            return Poll::Ready(self.cell.take_result());
+            return Poll::Ready(self.take_result());
         }
         Seat::with_current(|seat| seat.set_awaited([self.cell.clone().downgrade()]));
         Poll::Pending
@@ -110,12 +116,12 @@ impl<T> Future for TaskHandle<T> {
 
 impl<T> Drop for TaskHandle<T> {
     fn drop(&mut self) {
-        if self.is_finished() {
-            return;
+        if !self.is_finished() {
+            self.control().drop_handle();
         }
-        // A waker left behind would keep its whole future alive until the task ends.
-        self.control().set_waiter(None);
-        if self.interrupt_on_drop {
+        if self.is_finished() {
+            drop((!self.is_taken).then(|| self.take_result()));
+        } else if self.interrupt_on_drop {
             self.interrupt();
         }
     }

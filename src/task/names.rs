@@ -39,15 +39,17 @@ impl Names {
         names
     }
 
-    #[inline]
-    pub(crate) fn intern_literal(&self, name: &'static str) -> NameId {
+    #[inline(always)]
+    pub(crate) fn intern_hinted(&self, name: &str) -> NameId {
         let hint = &self.hints[((name.as_ptr().addr() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize];
         let guess = NameId(hint.load(Relaxed));
         if self.slots[guess.index()].get().is_some_and(|known| **known == *name) {
             return guess;
         }
         let id = self.intern(name);
-        hint.store(id.0, Relaxed);
+        if id != guess {
+            hint.store(id.0, Relaxed);
+        }
         id
     }
 

@@ -3,6 +3,8 @@
 //! It has no thread. One sleeping worker *watches* the earliest time, and whoever finds tasks due *promotes* them to the
 //! ordinary queue, where they count as accepted. An unwatched timer is work in the sense of [`idle`](super::idle), so
 //! a worker that leaves the watch to run a task wakes another to take it over.
+//!
+//! That wake-up would make each task late, so a second sleeper, if there is one, watches the time after the earliest.
 
 mod periodic;
 mod plan;
@@ -21,7 +23,7 @@ use time::{NEVER, Time, TimeSource};
 
 use crate::config::{ConfigError, Fault};
 use crate::stats::ScheduleBook;
-use crate::sync::{AtomicU64, AtomicUsize, Deadline, Mutex, SeqCst};
+use crate::sync::{AtomicU64, Deadline, Mutex, Release};
 use crate::task::{Entry, TimerKey};
 
 #[derive(Clone, Copy, Debug)]
@@ -61,15 +63,15 @@ pub(super) struct Timer {
     book: Mutex<Book>,
     /// The first time in the book, to be read without its lock.
     next_due: AtomicU64,
-    /// One-shot tasks in the book, and periodic jobs that have not ended. Written under the book's lock.
-    outstanding: AtomicUsize,
 }
 
 struct Book {
     entries: BTreeMap<TimerKey, Timed>,
     last_id: u64,
-    /// When the watcher will wake.
-    watched_until: Time,
+    /// One-shot tasks in `entries`, and periodic jobs that have not ended.
+    outstanding: usize,
+    /// When each watcher will wake.
+    watched: Vec<Time>,
     /// The time that a worker has been woken to watch. It is watched even if its task is cancelled first, or else each
     /// of a stream of timeouts that are set and cancelled would wake a worker.
     asked_for: Time,
@@ -83,6 +85,10 @@ pub(super) struct Timed {
 }
 
 impl Book {
+    fn watched_until(&self) -> Time {
+        self.watched.iter().copied().min().unwrap_or(NEVER)
+    }
+
     fn earliest(&self) -> Time {
         self.entries.first_key_value().map_or(NEVER, |((due, _), _)| *due)
     }
@@ -93,22 +99,22 @@ impl Timer {
         let book = Book {
             entries: BTreeMap::new(),
             last_id: 0,
-            watched_until: NEVER,
+            outstanding: 0,
+            watched: Vec::new(),
             asked_for: NEVER,
             jobs: BTreeMap::new(),
             health: ScheduleBook::default(),
         };
-        let (next_due, outstanding) = (AtomicU64::new(NEVER), AtomicUsize::new(0));
-        Self { time: TimeSource::new(&options), options, book: Mutex::new(book), next_due, outstanding }
+        Self { time: TimeSource::new(&options), options, book: Mutex::new(book), next_due: AtomicU64::new(NEVER) }
     }
 
     pub(super) fn has_outstanding(&self) -> bool {
-        self.outstanding.load(SeqCst) > 0
+        self.book.lock().outstanding > 0
     }
 
     pub(super) fn is_unwatched(&self) -> bool {
         let book = self.book.lock();
-        book.earliest() < book.watched_until
+        book.earliest() < book.watched_until()
     }
 
     /// Makes the calling worker, which has lain down, the watcher if one is needed.
@@ -116,18 +122,23 @@ impl Timer {
         let mut book = self.book.lock();
         let asked_for =
             Some(std::mem::replace(&mut book.asked_for, NEVER)).filter(|&at| at != NEVER && at > self.time.now());
-        let until = book.earliest().min(asked_for.unwrap_or(NEVER));
-        (until < book.watched_until).then(|| {
-            book.watched_until = until;
-            Watch { timer: self, until }
-        })
+        let (earliest, watched_until) = (book.earliest().min(asked_for.unwrap_or(NEVER)), book.watched_until());
+        let until = match book.watched.len() {
+            _ if earliest < watched_until => earliest,
+            1 => book
+                .entries
+                .range((watched_until + 1, 0)..)
+                .next()
+                .map(|((due, _), _)| *due)
+                .filter(|&due| due != NEVER)?,
+            _ => return None,
+        };
+        book.watched.push(until);
+        Some(Watch { timer: self, until })
     }
 
     fn note_change(&self, book: &Book) {
-        let earliest = book.earliest();
-        if self.next_due.load(SeqCst) != earliest {
-            self.next_due.store(earliest, SeqCst);
-        }
+        self.next_due.store(book.earliest(), Release);
     }
 }
 
@@ -145,9 +156,8 @@ impl Watch<'_> {
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let mut book = self.timer.book.lock();
-        // Otherwise another worker has taken over, for an earlier time.
-        if book.watched_until == self.until {
-            book.watched_until = NEVER;
+        if let Some(place) = book.watched.iter().position(|&until| until == self.until) {
+            book.watched.swap_remove(place);
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::engine::{Core, Refused};
 use crate::label::{Outcome, RunState, labelled};
 use crate::raw::{Job, Runnable};
 use crate::stats::JobHealth;
-use crate::sync::{Mutex, SeqCst};
+use crate::sync::Mutex;
 use crate::task::{Body, Control, Crash, Entry, NameId, Priority, Site, Timeouts, Tracked, Unrun, abort};
 
 labelled! {
@@ -87,7 +87,7 @@ impl Core {
         let id = book.health.open(JobHealth::new(name, site, plan.period, first_due));
         let job = Arc::new(Periodic { core: self.shared(), id, name, site, timeouts, plan, state });
         book.jobs.insert(id, job.clone());
-        timer.outstanding.fetch_add(1, SeqCst);
+        book.outstanding += 1;
         let wants_watcher = job.file_run(&mut book, &mut job.state.lock(), due);
         drop(book);
         self.follow_up(wants_watcher, first.is_zero());
@@ -142,7 +142,7 @@ impl Periodic {
             Some(PeriodicEnd::Panicked) => book.health.stop_by_panic(self.id),
             _ => book.health.close(self.id, self.name),
         }
-        self.core.timer().outstanding.fetch_sub(1, SeqCst);
+        book.outstanding -= 1;
         state.work.take()
     }
 

@@ -9,7 +9,7 @@ use crate::engine::{Core, Refused};
 use crate::event::Posted;
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::stats::Stats;
-use crate::sync::{MutexGuard, SeqCst};
+use crate::sync::{Acquire, MutexGuard};
 use crate::task::{Body, Entry, TimerKey, Unrun};
 
 /// The most tasks promoted under one hold of the lock.
@@ -33,7 +33,7 @@ impl Core {
         }
         match self.file_timed(&mut book, Timed { entry, is_periodic: false }, due) {
             Ok(wants_watcher) => {
-                timer.outstanding.fetch_add(1, SeqCst);
+                book.outstanding += 1;
                 drop(book);
                 self.follow_up(wants_watcher, due <= now);
             }
@@ -87,7 +87,7 @@ impl Core {
         }
         book.entries.insert(key, timed);
         self.timer().note_change(book);
-        let wants_watcher = due < book.watched_until;
+        let wants_watcher = due < book.watched_until();
         if wants_watcher {
             book.asked_for = book.asked_for.min(due);
         }
@@ -109,20 +109,20 @@ impl Core {
     /// Moves some due tasks to the queue. Runs no user code.
     pub(in crate::engine) fn promote_batch(&self) -> Vec<Posted> {
         let timer = self.timer();
-        if timer.next_due.load(SeqCst) == NEVER { Vec::new() } else { self.promote_until(timer.time.now()) }
+        if timer.next_due.load(Acquire) == NEVER { Vec::new() } else { self.promote_until(timer.time.now()) }
     }
 
     pub(in crate::engine) fn promote_all_due(&self) {
         let Some(timer) = &self.timer else { return };
         let now = timer.time.now();
-        while timer.next_due.load(SeqCst) <= now {
+        while timer.next_due.load(Acquire) <= now {
             self.announce(self.promote_until(now));
         }
     }
 
     fn promote_until(&self, now: Time) -> Vec<Posted> {
         let (timer, mut news) = (self.timer(), Vec::new());
-        if timer.next_due.load(SeqCst) > now {
+        if timer.next_due.load(Acquire) > now {
             return news;
         }
         let mut book = timer.book.lock();
@@ -135,7 +135,7 @@ impl Core {
             news.extend(self.record_accepted(entry.name()));
             self.queue.push(entry);
             if !is_periodic {
-                timer.outstanding.fetch_sub(1, SeqCst);
+                book.outstanding -= 1;
             }
         }
         timer.note_change(&book);
@@ -157,7 +157,7 @@ impl Core {
             // It will never fall due, so it is accepted now, to have its outcome.
             news.extend(self.record_accepted(entry.name()));
             news.extend(self.record_unrun(entry.name(), why));
-            self.timer().outstanding.fetch_sub(1, SeqCst);
+            book.outstanding -= 1;
         }
         Some(Removed { entry, why, news, was_counted: !is_periodic })
     }
