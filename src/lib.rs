@@ -28,6 +28,7 @@
 mod callback;
 mod clock;
 mod config;
+mod diagnosis;
 mod engine;
 mod event;
 mod export;
@@ -46,6 +47,7 @@ mod sync;
 mod task;
 
 pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler};
+pub use diagnosis::{Culprit, Finding, FindingCode};
 pub use engine::{AfterPanic, Incident, MissedTicks, PeriodicEnd, WaitError, WorkerThread};
 pub use event::{Event, EventKind, Events, RecordedEvent};
 #[cfg(feature = "prometheus")]

@@ -9,6 +9,7 @@
 mod admission;
 mod crew;
 mod ctl;
+mod evidence;
 mod idle;
 mod incident;
 mod inspect;

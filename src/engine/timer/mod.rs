@@ -6,6 +6,7 @@
 //!
 //! That wake-up would make each task late, so a second sleeper, if there is one, watches the time after the earliest.
 
+mod health;
 mod periodic;
 mod plan;
 mod schedule;
