@@ -40,13 +40,15 @@ pub fn run(bench: &mut Bench) {
         }),
     ];
     bench.compare(["scheduled, schedule then cancel"], pools);
+}
 
+pub fn run_scaling(bench: &mut Bench) {
     let anywhere = |id: u64| HOUR + Duration::from_nanos(fastrand::Rng::with_seed(id).u64(..HOUR.as_nanos() as u64));
     let pools = vec![
-        subject("1,000,000 pending", move || cancels_among(1_000_000, anywhere)),
-        peer("itself with 100,000", move || cancels_among(100_000, anywhere)),
+        subject("glasspool", move || cancels_among(1_000_000, anywhere)),
+        peer("itself, 100,000 pending", move || cancels_among(100_000, anywhere)),
     ];
-    bench.compare(["scheduled, the same with 1,000,000 pending"], pools);
+    bench.compare(["schedule then cancel, 1,000,000 pending"], pools);
 }
 
 fn lateness<P>(pool: P, schedule: impl Fn(&P, Duration, Box<dyn FnOnce() + Send>)) -> [f64; 1] {

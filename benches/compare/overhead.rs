@@ -1,0 +1,100 @@
+//! glasspool against itself: what names, scrapes and listeners cost, and how it scales.
+
+use std::hint::black_box;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Barrier};
+use std::time::{Duration, Instant};
+
+use glasspool::{Publisher, Queue, Registry};
+
+use crate::burst::{Shape, TASKS, burst, empty_tasks};
+use crate::pools::{Glass, Pool, recorder};
+use crate::rounds::{Bench, peer, subject};
+use crate::tally;
+
+const SHAPE: Shape = (1, 2);
+/// Long enough for several scrapes.
+const LONG_RUN: u64 = 8 * TASKS;
+const SCRAPE_GAP: Duration = Duration::from_millis(100);
+
+pub fn run(bench: &mut Bench) {
+    let plain = || Glass::new(2, Queue::Unbounded);
+    let mut versus = |workload, baseline, with: &dyn Fn() -> [f64; 1], without: &dyn Fn() -> [f64; 1]| {
+        bench.compare([workload], vec![subject("glasspool", with), peer(baseline, without)]);
+    };
+    let unwatched = || empty_tasks(plain(), SHAPE);
+    versus("named tasks", "itself, unnamed", &|| empty_tasks(Named(plain()), SHAPE), &unwatched);
+    let observed = || Glass::from(Glass::builder(2).observer(|event| _ = black_box(event)));
+    versus("with an observer", "itself, with none", &|| empty_tasks(observed(), SHAPE), &unwatched);
+
+    let unscraped = || burst(plain(), SHAPE, LONG_RUN, |_| ());
+    let scraped = || exported_by(|registry| move || _ = black_box(glasspool::prometheus::render(&registry)));
+    versus("with a scrape every 100 ms", "itself, unscraped", &scraped, &unscraped);
+    versus("with a publish every 100 ms", "itself, unscraped", &|| exported_by(publisher), &unscraped);
+
+    versus("10,000,000 queued", "itself, 100,000 queued", &|| backlog(10_000_000), &|| backlog(100_000));
+    let with_workers = |workers| empty_tasks(Glass::new(workers, Queue::Unbounded), (1, workers));
+    versus("1,000 workers", "itself, 64 workers", &|| with_workers(1_000), &|| with_workers(64));
+    versus("render after 10,000,000 tasks", "itself, after 1,000", &|| render(1, 10_000_000), &|| render(1, 1_000));
+    versus("render 100 pools, per pool", "itself, 10 pools", &|| render(100, 1_000), &|| render(10, 1_000));
+}
+
+struct Named(Glass);
+
+impl Pool for Named {
+    #[inline]
+    fn execute(&self, task: impl FnOnce() + Send + 'static) {
+        self.0.0.task("thumbnail").execute(task).unwrap();
+    }
+}
+
+/// Into the Prometheus exporter, with the upkeep that it needs.
+fn publisher(registry: Registry) -> impl FnMut() + Send {
+    let (mut publisher, recorder) = (Publisher::new(&registry), recorder());
+    move || {
+        metrics::with_local_recorder(&recorder, || publisher.publish());
+        recorder.handle().run_upkeep();
+    }
+}
+
+fn exported_by<E: FnMut() + Send>(exporter: impl FnOnce(Registry) -> E) -> [f64; 1] {
+    let registry = Registry::new();
+    let (pool, mut export) = (Glass::from(Glass::builder(2).registry(&registry)), exporter(registry));
+    std::thread::scope(|scope| {
+        let (_running, stopped) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while stopped.recv_timeout(SCRAPE_GAP) == Err(RecvTimeoutError::Timeout) {
+                export();
+            }
+        });
+        burst(pool, SHAPE, LONG_RUN, |_| ())
+    })
+}
+
+/// Time per task to queue them all behind a held worker, and then to run them.
+fn backlog(tasks: u64) -> [f64; 1] {
+    let (pool, gate) = (Glass::new(1, Queue::Unbounded).warmed(1), Arc::new(Barrier::new(2)));
+    let held = gate.clone();
+    pool.execute(move || _ = held.wait());
+    tally::reset();
+    let start = Instant::now();
+    (0..tasks).for_each(|id| pool.execute(move || tally::count(id)));
+    gate.wait();
+    tally::await_all(tasks);
+    [start.elapsed().as_nanos() as f64 / tasks as f64]
+}
+
+/// Time per pool.
+fn render(pools: u32, tasks_each: u64) -> [f64; 1] {
+    let registry = Registry::new();
+    let used_pool = |number| {
+        let pool = glasspool::ThreadPool::fixed(format!("pool {number:03}"), 2).registry(&registry).build().unwrap();
+        (0..tasks_each).for_each(|_| pool.execute(|| ()).unwrap());
+        pool.wait_idle(Duration::MAX).unwrap();
+        Glass(pool)
+    };
+    let _alive: Vec<_> = (0..pools).map(used_pool).collect();
+    let (start, pages) = (Instant::now(), 1_000 / pools);
+    (0..pages).for_each(|_| _ = black_box(glasspool::prometheus::render(&registry)));
+    [start.elapsed().as_nanos() as f64 / f64::from(pages * pools)]
+}
