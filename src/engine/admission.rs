@@ -51,27 +51,31 @@ impl Core {
         }
     }
 
-    /// `capture_context` and `offer`, for a new task with no handle and no options. It builds the entry only once it has
-    /// a ticket, which saves copying it.
+    /// `capture_context` and `offer`, for a new task with no handle and no options. It takes `job` only once it has a
+    /// ticket: moving a value that has only just been written stalls the CPU.
     #[inline(always)]
-    pub(crate) fn offer_plain(&self, job: Job, site: Site, name: NameId) -> Result<(), Refused> {
+    pub(crate) fn offer_plain(&self, job: &mut Option<Job>, site: Site, name: NameId) -> Result<(), Refused> {
         let (stamp, limits) = (self.clock.now(), self.limits.load());
-        let entry = |job| Entry { stamp, ..Entry::new(Body::Plain(job), site, name, Priority::Normal) };
+        let mut entry = || {
+            let mut entry = Entry::new(Body::Plain(job.take().expect("a job is given")), site, name, Priority::Normal);
+            entry.stamp = stamp;
+            entry
+        };
         if limits.has_timeouts() || self.hub.has_listeners() || Context::is_wanted(&self.carriers) {
-            let mut entry = entry(job);
+            let mut entry = entry();
             self.capture_context(&mut entry);
             return self.offer(entry);
         }
         match self.decide(limits, Attempt::default()) {
             Decision::Queue(ticket) => {
                 self.ledger.count_accepted(name);
-                let mut entry = entry(job);
+                let mut entry = entry();
                 entry.set_ticket(ticket);
                 self.queue.push(entry);
                 self.idle.notify();
                 Ok(())
             }
-            decision => self.carry_out(decision, entry(job)),
+            decision => self.carry_out(decision, entry()),
         }
     }
 

@@ -13,6 +13,7 @@ use crate::callback::{catch, panic_message};
 use crate::clock::Stamp;
 use crate::event::EventKind;
 use crate::label::Outcome;
+use crate::raw::Job;
 use crate::stats::Running;
 use crate::sync::{Deadline, Release};
 use crate::task::{Alarm, Body, Crash, Entry, NameId, RunEnd, Tracked, Unrun};
@@ -32,16 +33,23 @@ impl Shift<'_> {
         self.run_watched(entry, start)
     }
 
+    /// `None` if there is no entry.
     #[inline(always)]
-    pub(super) fn claim_and_run(&mut self, entry: Entry) -> Flow {
+    pub(super) fn claim_and_run(&mut self, next: &mut Option<Entry>) -> Option<Flow> {
+        let (core, entry) = (self.core, next.as_ref()?);
+        if matches!(entry.body, Body::Tracked(_)) || entry.extras.is_some() || core.hub.has_listeners() {
+            return next.take().map(|entry| self.claim_and_run_watched(entry));
+        }
+        let (name, queued_at) = (entry.name(), entry.stamp);
+        let start = self.take(Running { name, site: entry.site, since: queued_at });
+        self.worker.block.record_wait(core.clock.nanos_between(queued_at, start));
+        let Some(Entry { body: Body::Plain(job), .. }) = next.take() else { unreachable!("it was seen to be plain") };
+        Some(self.run_plain(job, name, start))
+    }
+
+    #[inline(always)]
+    fn run_plain(&mut self, job: Job, name: NameId, start: Stamp) -> Flow {
         let core = self.core;
-        let job = match entry.body {
-            Body::Plain(job) if entry.extras.is_none() && !core.hub.has_listeners() => job,
-            body => return self.claim_and_run_watched(Entry { body, ..entry }),
-        };
-        let name = entry.tag.name();
-        let start = self.take(Running { name, site: entry.site, since: entry.stamp });
-        self.worker.block.record_wait(core.clock.nanos_between(entry.stamp, start));
         self.worker.seat.begin_run();
         let verdict = catch(|| job.run());
         let end = core.clock.now();

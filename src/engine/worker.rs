@@ -85,11 +85,8 @@ impl Shift<'_> {
             if core.timer.is_some() {
                 self.promote_due();
             }
-            let goes_on = match core.queue.pop() {
-                Some(entry) => self.claim_and_run(entry).is_continue(),
-                None => !self.idle_until_timeout() || !self.time_out(),
-            };
-            if !goes_on {
+            let flow = core.queue.pop_in_place(|next| self.claim_and_run(next));
+            if flow.map_or_else(|| self.idle_until_timeout() && self.time_out(), |flow| flow.is_break()) {
                 return;
             }
         }

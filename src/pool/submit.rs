@@ -52,7 +52,7 @@ impl ThreadPool {
     #[track_caller]
     #[inline]
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer_plain(Job::from_fn(f), Location::caller(), NameId::UNNAMED)
+        self.offer_plain(&mut Some(Job::from_fn(f)), Location::caller(), NameId::UNNAMED)
     }
 
     /// Runs `f` on the pool, and gives a handle to its result or its panic.
@@ -65,7 +65,7 @@ impl ThreadPool {
     /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
     #[track_caller]
     pub fn execute_runnable(&self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_plain(Job::new(runnable), Location::caller(), NameId::UNNAMED)
+        self.offer_plain(&mut Some(Job::new(runnable)), Location::caller(), NameId::UNNAMED)
     }
 
     /// Offers a rejected or drained task again, with its name, call site, priority, timeouts and context.
@@ -118,7 +118,7 @@ impl ThreadPool {
         self.offer_unnamed(body, site, deadline).map(|()| handle)
     }
 
-    fn offer_plain(&self, job: Job, site: Site, name: NameId) -> Result<(), Rejected> {
+    fn offer_plain(&self, job: &mut Option<Job>, site: Site, name: NameId) -> Result<(), Rejected> {
         self.0.offer_plain(job, site, name).or_else(|refused| self.apply_policy(refused, None, Deadline::Never))
     }
 
@@ -240,7 +240,7 @@ impl<'a> TaskBuilder<'a> {
         let Description { name, priority, timeouts } = &self.description;
         let has_options = *priority != Priority::Normal || *timeouts != Timeouts::default() || self.rejection.is_some();
         match name.as_ref().filter(|_| !has_options).map(|name| self.pool.0.names().intern_hinted(name)) {
-            Some(id) if id != NameId::OTHER => self.pool.offer_plain(job, site, id),
+            Some(id) if id != NameId::OTHER => self.pool.offer_plain(&mut Some(job), site, id),
             _ => self.offer(Body::Plain(job), site),
         }
     }

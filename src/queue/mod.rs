@@ -41,14 +41,19 @@ impl TaskQueue {
     }
 
     /// The next entry, dead or alive. It can miss one while the shelf empties; `is_empty` cannot.
-    #[inline(always)]
     pub(crate) fn pop(&self) -> Option<Entry> {
+        self.pop_in_place(Option::take)
+    }
+
+    /// Lends what `pop` would return. Moving an entry that has only just been written stalls the CPU.
+    #[inline(always)]
+    pub(crate) fn pop_in_place<T>(&self, receive: impl FnOnce(&mut Option<Entry>) -> T) -> T {
         let mut next = if self.shelved.load(SeqCst) { None } else { self.inbox.pop() };
         // Rule 2.
         if self.shelved.load(SeqCst) {
             self.pop_through_shelf(&mut next);
         }
-        next
+        receive(&mut next)
     }
 
     #[cold]

@@ -41,6 +41,9 @@ const FIRST_SLOT: [u8; 65] = {
 
 #[inline]
 fn slot_of(nanos: u64) -> usize {
+    if nanos <= LIMITS[0] {
+        return 0;
+    }
     // Bounds are at least a factor of two apart, so at most one falls between neighbouring powers of two.
     let first = usize::from(FIRST_SLOT[nanos.leading_zeros() as usize]);
     first + usize::from(nanos > LIMITS[first])

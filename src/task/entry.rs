@@ -76,30 +76,20 @@ pub(crate) struct Extras {
     pub(crate) context: Context,
 }
 
-/// An entry's ticket, with its priority and its name in the low two bytes.
-#[derive(Clone, Copy)]
-pub(crate) struct Tag(u64);
-
-impl Tag {
-    #[inline]
-    pub(crate) fn name(self) -> NameId {
-        NameId(self.0 as u8)
-    }
-}
-
 pub(crate) struct Entry {
     pub(crate) body: Body,
     pub(crate) site: Site,
     /// When it began to wait.
     pub(crate) stamp: Stamp,
-    pub(crate) tag: Tag,
+    /// The ticket, with the priority and the name in its low two bytes.
+    tag: u64,
     pub(crate) extras: Option<Box<Extras>>,
 }
 
 impl Entry {
     #[inline]
     pub(crate) fn new(body: Body, site: Site, name: NameId, priority: Priority) -> Self {
-        let tag = Tag((priority.index() as u64) << 8 | u64::from(name.0));
+        let tag = (priority.index() as u64) << 8 | u64::from(name.0);
         Self { body, site, stamp: Stamp::default(), tag, extras: None }
     }
 
@@ -115,12 +105,12 @@ impl Entry {
 
     #[inline]
     pub(crate) fn name(&self) -> NameId {
-        self.tag.name()
+        NameId(self.tag as u8)
     }
 
     #[inline]
     pub(crate) fn lane(&self) -> usize {
-        ((self.tag.0 >> 8) as u8).into()
+        ((self.tag >> 8) as u8).into()
     }
 
     pub(crate) fn priority(&self) -> Priority {
@@ -128,12 +118,12 @@ impl Entry {
     }
 
     pub(crate) fn ticket(&self) -> Ticket {
-        Ticket(self.tag.0 & !(Ticket::STEP - 1))
+        Ticket(self.tag & !(Ticket::STEP - 1))
     }
 
     #[inline]
     pub(crate) fn set_ticket(&mut self, ticket: Ticket) {
-        self.tag.0 = ticket.0 | self.tag.0 & (Ticket::STEP - 1);
+        self.tag = ticket.0 | self.tag & (Ticket::STEP - 1);
     }
 
     pub(crate) fn extras(&mut self) -> &mut Extras {
