@@ -14,9 +14,46 @@ pub use finding::{Culprit, Finding, FindingCode};
 use pressure::Pressure;
 
 use crate::engine::Core;
+use crate::{ScheduledPool, ThreadPool};
 
 /// How many queued tasks are looked at for their call sites.
 const QUEUED_LISTED: usize = 1_000;
+
+/// # Diagnosis
+impl ThreadPool {
+    /// What is wrong with the pool now, causes first. Empty if it is healthy.
+    ///
+    /// It needs no set-up and no earlier call. If the pool looks overloaded or deadlocked, it **blocks** for 25 to
+    /// 100 ms to watch the workers, so in async code call it where blocking is allowed.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use glasspool::{FindingCode, ThreadPool, current};
+    ///
+    /// let pool = ThreadPool::fixed("mail", 2).stuck_after(Duration::from_millis(10)).build()?;
+    /// assert!(pool.diagnose().is_empty());
+    ///
+    /// pool.task("send").execute(|| _ = current::sleep(Duration::MAX))?;
+    /// std::thread::sleep(Duration::from_millis(20));
+    /// for finding in pool.diagnose() {
+    ///     println!("{finding}");
+    ///     assert_eq!((finding.code, &*finding.culprits[0].name), (FindingCode::StuckTask, "send"));
+    /// }
+    /// # pool.shutdown_now();
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn diagnose(&self) -> Vec<Finding> {
+        self.0.diagnose()
+    }
+}
+
+/// # Diagnosis
+impl ScheduledPool {
+    /// What is wrong with the pool or its periodic jobs now. It may block, as [`ThreadPool::diagnose`] does.
+    pub fn diagnose(&self) -> Vec<Finding> {
+        self.0.diagnose()
+    }
+}
 
 impl Core {
     /// Blocks for 25 to 100 ms if the pool looks overloaded or deadlocked.
