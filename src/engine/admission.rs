@@ -124,16 +124,16 @@ impl Core {
         }
     }
 
-    /// A place in the queue, and how many workers there must be for the queue to be the right choice.
+    /// A place in the queue, and how many workers it needs if that is more than the floor.
     #[inline(always)]
     fn take_ticket(&self, limits: Limits, can_grow: bool) -> Option<(Ticket, usize)> {
         let capacity = self.limits.capacity();
         if !limits.uses_credit() {
             let ticket = if capacity == UNBOUNDED { self.gate.take_unlimited() } else { self.gate.take(capacity)? };
-            return Some((ticket, limits.floor()));
+            return Some((ticket, 0));
         }
         match self.gate.take_with_credit(0) {
-            Some(ticket) => Some((ticket, limits.floor())),
+            Some(ticket) => Some((ticket, 0)),
             None if can_grow || limits.is_handoff() => None,
             None => Some((self.gate.take_with_credit(capacity)?, limits.max())),
         }
@@ -146,7 +146,7 @@ impl Core {
         let (ticket, workers) = (self.gate.take_with_credit(0), self.ctl.load().workers());
         drop(crew);
         match ticket {
-            Some(ticket) => self.confirm(ticket, limits.floor(), attempt),
+            Some(ticket) => self.confirm(ticket, 0, attempt),
             None if workers < limits.max() => Decision::Retry,
             None => Decision::Refuse(RejectReason::Saturated),
         }
@@ -156,7 +156,9 @@ impl Core {
     #[inline(always)]
     fn confirm(&self, ticket: Ticket, workers_needed: usize, attempt: Attempt) -> Decision {
         let ctl = self.ctl.load();
-        let has_enough = ctl.workers() >= workers_needed.max(1) || attempt.spawn_failed;
+        // A `reconfigure` that has raised the core size may have looked at the queue before this ticket.
+        let workers_needed = workers_needed.max(self.limits.load().floor()).max(1);
+        let has_enough = ctl.workers() >= workers_needed || attempt.spawn_failed;
         let has_worker = ctl.has_live_worker() || attempt.tired_of_waiting && !attempt.spawn_failed;
         if ctl.is_running() && has_enough && has_worker {
             return Decision::Queue(ticket);

@@ -102,14 +102,15 @@ impl Idle {
         self.counts.fetch_update(SeqCst, Relaxed, join).is_ok()
     }
 
-    /// Rule 3.
-    pub(super) fn end_search(&self, work_remains: impl FnOnce() -> bool) {
-        if needs_a_searcher(self.counts.fetch_sub(SEARCHER, SeqCst) - SEARCHER) {
-            fence_after_update();
-            if work_remains() {
-                self.wake_one();
-            }
+    /// Rule 3. True if a successor was needed.
+    pub(super) fn end_search(&self, work_remains: impl FnOnce() -> bool) -> bool {
+        let counts = self.counts.fetch_sub(SEARCHER, SeqCst) - SEARCHER;
+        fence_after_update();
+        let needs_successor = needs_a_searcher(counts) && work_remains();
+        if needs_successor {
+            self.wake_one();
         }
+        needs_successor
     }
 
     /// Rule 2.

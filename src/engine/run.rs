@@ -98,7 +98,7 @@ impl Shift<'_> {
     #[inline(always)]
     fn take(&mut self, task: Running) -> Stamp {
         let core = self.core;
-        let start = self.fresh_stamp.take().unwrap_or_else(|| core.clock.now()).max(task.since);
+        let mut start = self.fresh_stamp.take().unwrap_or_else(|| core.clock.now()).max(task.since);
         // Before the release, so that a snapshot never shows more queued than the capacity.
         self.worker.block.take(Running { since: start, ..task });
         if core.clock.nanos_between(self.last_sample, start) >= SAMPLE_GAP_NANOS {
@@ -115,8 +115,11 @@ impl Shift<'_> {
             (self.timed_since, self.streak) = (None, 0);
         }
         self.streak += 1;
-        self.stop_searching();
-        self.offer_room();
+        // A wake-up is a system call, which belongs to the task's wait and not to its run.
+        if self.stop_searching() | self.offer_room() {
+            start = core.clock.now();
+            self.worker.block.restart(start);
+        }
         start
     }
 

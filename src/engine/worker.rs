@@ -117,14 +117,12 @@ impl Shift<'_> {
         self.is_searching && self.should_spin
     }
 
-    /// Comes before any user code (the wake-up protocol's rule 3).
+    /// Comes before any user code (the wake-up protocol's rule 3). True if it went to wake a successor.
     #[inline]
-    pub(super) fn stop_searching(&mut self) {
-        if self.is_searching {
-            self.is_searching = false;
-            let core = self.core;
-            core.idle.end_search(|| !core.queue.is_empty() || core.timer.as_ref().is_some_and(|t| t.is_unwatched()));
-        }
+    pub(super) fn stop_searching(&mut self) -> bool {
+        let core = self.core;
+        let work_remains = || !core.queue.is_empty() || core.timer.as_ref().is_some_and(|timer| timer.is_unwatched());
+        std::mem::take(&mut self.is_searching) && core.idle.end_search(work_remains)
     }
 
     /// False if it was free already. Otherwise `offer_room` must follow.
@@ -136,13 +134,16 @@ impl Shift<'_> {
         !was_free
     }
 
+    /// True if a submitter was waiting.
     #[inline]
-    pub(super) fn offer_room(&mut self) {
-        if self.core.room.is_wanted() {
+    pub(super) fn offer_room(&mut self) -> bool {
+        let is_wanted = self.core.room.is_wanted();
+        if is_wanted {
             self.stop_searching();
             self.fresh_stamp = None;
             self.core.room.wake_heads(&self.core.shield);
         }
+        is_wanted
     }
 
     /// Waits until there may be something to do. True if the keep-alive ran out instead.
