@@ -146,7 +146,7 @@ labelled! {
         Resized = "resized",
         /// The pool was shut down.
         Shutdown = "shutdown",
-        /// A task without a handle panicked on it.
+        /// A task without a handle panicked on it, or its thread ended in the factory's own code after it had been counted.
         Panic = "panic",
     }
 }

@@ -18,7 +18,7 @@ impl ConfigError {
     /// The name of the setting at fault: a field of [`Config`](crate::Config), `"name"` or `"max_pending"`.
     pub fn setting(&self) -> &'static str {
         match self.0 {
-            Fault::CoreAboveMax { .. } => "core_threads",
+            Fault::CoreAboveMax { .. } | Fault::CoreOutOfRange(_) => "core_threads",
             Fault::MaxOutOfRange(_) => "max_threads",
             Fault::ZeroCapacity | Fault::HandoffSwitched => "queue",
             Fault::ZeroPending => "max_pending",
@@ -40,6 +40,8 @@ impl From<Fault> for ConfigError {
 pub(crate) enum Fault {
     #[error("core_threads ({core}) is above max_threads ({max}): lower core_threads or raise max_threads")]
     CoreAboveMax { core: usize, max: usize },
+    #[error("core_threads is {0}: lower it to {THREAD_LIMIT}, the most that max_threads can be")]
+    CoreOutOfRange(usize),
     #[error("max_threads is {0}: choose a number of threads from 1 to {THREAD_LIMIT}")]
     MaxOutOfRange(usize),
     #[error("queue is Bounded(0): give it a capacity of 1 or more, or use Queue::Handoff to queue nothing")]

@@ -101,7 +101,7 @@ impl Default for Config {
 pub(crate) fn thread_counts(core: Option<usize>, max: Option<usize>) -> (usize, usize) {
     let cpus = || std::thread::available_parallelism().map_or(1, usize::from);
     let core = core.unwrap_or_else(|| cpus().min(max.unwrap_or(THREAD_LIMIT)));
-    (core, max.unwrap_or(core.max(1)))
+    (core, max.unwrap_or(core.clamp(1, THREAD_LIMIT)))
 }
 
 /// Calls the macro `$visit` with the name of every field. Leaving one out does not compile.
@@ -121,6 +121,8 @@ impl Config {
         let (core, max) = (self.core_threads, self.max_threads);
         let fault = if !(1..=THREAD_LIMIT).contains(&max) {
             Fault::MaxOutOfRange(max)
+        } else if core > THREAD_LIMIT {
+            Fault::CoreOutOfRange(core)
         } else if core > max {
             Fault::CoreAboveMax { core, max }
         } else if self.queue == Queue::Bounded(0) {

@@ -66,7 +66,7 @@ impl Crew {
         self.largest = self.largest.max(self.workers.len());
     }
 
-    pub(super) fn remove(&mut self, worker: &Worker) {
+    fn remove(&mut self, worker: &Worker) {
         self.workers.remove(&worker.number);
         self.retired.add_finished(&worker.block);
         self.retired.add_taken(&worker.block);

@@ -287,10 +287,11 @@ impl Core {
                 None
             }
         };
-        crew.remove(worker);
+        let exit = self.record_exit(&mut crew, worker, ExitReason::Panic, false);
         self.ctl.release_worker_above(0);
         drop(crew);
         let _hold = Hold(self);
+        self.announce([exit]);
         cancelled.into_iter().for_each(|husk| self.write_off(husk));
         self.recover_from_failed_spawn(DROPPED.to_owned());
     }

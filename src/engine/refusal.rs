@@ -6,7 +6,7 @@ use crate::event::EventKind;
 use crate::label::{RejectAction, RejectReason, StartFailure};
 use crate::queue::Husks;
 use crate::sync::yield_now;
-use crate::task::{Entry, NameId, Rejected, Task, Unrun};
+use crate::task::{Body, Entry, NameId, Rejected, Task, Unrun};
 
 impl Core {
     /// Reports the worker that a refused offer would have needed. A failed spawn has reported itself.
@@ -35,6 +35,14 @@ impl Core {
     pub(crate) fn reject(&self, refused: Refused, action: RejectAction) -> Rejected {
         self.report_rejection(refused.entry.name(), refused.reason, action);
         self.package(refused)
+    }
+
+    pub(crate) fn discard(&self, Refused { entry, reason }: Refused) {
+        self.report_rejection(entry.name(), reason, RejectAction::Discarded);
+        if let Body::Tracked(task) = &entry.body {
+            task.control().withdraw().map(|_| task.abandon(Unrun::Discarded, false, &self.shield));
+        }
+        self.shield.discard(entry);
     }
 
     /// Queues `entry` in place of the oldest task of the lowest priority.

@@ -57,7 +57,7 @@ impl Shift<'_> {
         let run_nanos = core.clock.nanos_between(start, end);
         if verdict.is_err() || !run_end.is_clean() || core.hub.has_listeners() {
             let verdict = verdict.map_err(Crash::Fatal);
-            self.report_end(name, run_nanos, &verdict, run_end);
+            self.report_end(name, run_nanos, &verdict, run_end, true);
             return self.move_on(verdict);
         }
         self.fresh_stamp = Some(end);
@@ -129,7 +129,7 @@ impl Shift<'_> {
         let wait = core.clock.nanos_between(entry.stamp, start);
         worker.block.record_wait(wait);
         let (run_timeout, context) = entry.extras.map(|extras| (extras.timeouts.run, extras.context)).unzip();
-        let context = context.map(|context| context.enter(&core.shield));
+        let context = context.filter(|context| !context.is_empty()).map(|context| context.enter(&core.shield));
         let has_listeners = core.hub.has_listeners();
         if has_listeners {
             core.emit(EventKind::TaskStarted { task: core.names().label(name), wait: Duration::from_nanos(wait) });
@@ -149,11 +149,16 @@ impl Shift<'_> {
         };
         drop(alarm);
         let run_nanos = core.clock.nanos_between(start, core.clock.now());
-        let outcome = self.report_end(name, run_nanos, &verdict, worker.seat.end_run());
+        // A hand-off must not be promised to a worker that has a destructor still to run.
+        let is_promisable = core.limits.load().uses_credit()
+            && !matches!(verdict, Err(Crash::Fatal(_)))
+            && !tracked.as_ref().is_some_and(|task| task.has_unwanted_result());
+        let run_end = worker.seat.end_run();
+        let outcome = self.report_end(name, run_nanos, &verdict, run_end, is_promisable && context.is_none());
         drop(context);
 
         if let Some(task) = tracked {
-            if !matches!(verdict, Err(Crash::Fatal(_))) {
+            if is_promisable {
                 self.free_up_for_handoff();
             }
             self.publish(task, outcome);
@@ -173,7 +178,15 @@ impl Shift<'_> {
         shield.discard(task);
     }
 
-    fn report_end(&mut self, name: NameId, run_nanos: u64, verdict: &Result<(), Crash>, end: RunEnd) -> Outcome {
+    /// `is_last_step` if no user code follows but observers and wakers.
+    fn report_end(
+        &mut self,
+        name: NameId,
+        run_nanos: u64,
+        verdict: &Result<(), Crash>,
+        end: RunEnd,
+        is_last_step: bool,
+    ) -> Outcome {
         let (outcome, message) = match verdict {
             Err(Crash::Contained(message)) => (Outcome::Panicked, Some(message.clone())),
             Err(Crash::Fatal(payload)) => (Outcome::Panicked, Some(panic_message(payload).to_owned())),
@@ -184,7 +197,7 @@ impl Shift<'_> {
         let has_listeners = self.core.hub.has_listeners();
         match verdict {
             Err(Crash::Fatal(_)) => self.worker.is_dying.store(self.core.reason_to_exit().is_none(), Release),
-            _ if has_listeners => {}
+            _ if has_listeners || !is_last_step => {}
             _ => _ = self.free_up_for_handoff(),
         }
         self.worker.block.finish(name, outcome, run_nanos);

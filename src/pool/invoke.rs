@@ -98,7 +98,10 @@ pub(crate) fn invoke_any<F, T, E>(
             Err(error) => race.errors.push(error),
         }
         // Submitting may have blocked or run the task, and with a winner the rest are needless.
-        if let Some(value) = race.winner_by(Deadline::after(Duration::ZERO)) {
+        // A look costs as much as there are tasks, so they get rarer.
+        let is_worth_a_look =
+            race.errors.len().is_power_of_two() || race.unfinished.last().is_some_and(|(_, new)| new.is_finished());
+        if let Some(value) = is_worth_a_look.then(|| race.winner_by(Deadline::after(Duration::ZERO))).flatten() {
             return Ok(value);
         }
     }

@@ -42,7 +42,7 @@ impl ThreadPool {
                 Ok(())
             }
             (Rejection::Discard, _) => {
-                core.shield().discard(core.reject(refused, RejectAction::Discarded));
+                core.discard(refused);
                 Ok(())
             }
             (Rejection::DiscardOldest, RejectReason::Saturated) if core.config().queue != Queue::Handoff => {

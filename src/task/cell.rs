@@ -55,6 +55,15 @@ impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Tracked for ResultCel
         verdict
     }
 
+    fn has_unwanted_result(&self) -> bool {
+        // A payload that is text has no destructor of the user's.
+        let has_destructor = || match &*self.stage.lock() {
+            Stage::Done(Err(JoinError::Panicked(panic))) => !panic.is_text(),
+            _ => std::mem::needs_drop::<T>(),
+        };
+        !self.control.has_handle() && has_destructor()
+    }
+
     fn abandon(&self, why: Unrun, keep: bool, shield: &Shield) -> Option<Job> {
         let closure = self.swap_closure(Stage::Done(Err(why.into())));
         let job = shield.keep_or_discard(keep, closure).map(|closure| Job::from_fn(|| drop(closure())));

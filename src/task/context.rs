@@ -41,6 +41,10 @@ impl Context {
         (!captured.is_empty()).then(|| Self(captured.into()))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
     pub(crate) fn enter(self, shield: &Shield) -> Entered<'_> {
         Entered { guards: self.0.into_inner().into_iter().filter_map(|enter| shield.call(enter)).collect(), shield }
     }

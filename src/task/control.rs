@@ -24,6 +24,11 @@ pub(crate) trait Tracked: Send + Sync {
     /// Runs the closure and keeps its result unpublished. Only after winning `start`.
     fn run(&self) -> Result<(), Crash>;
 
+    /// Whether dropping this task will run the destructor of a result that no handle waits for.
+    fn has_unwanted_result(&self) -> bool {
+        false
+    }
+
     /// Publishes the result of `run`.
     fn finish(&self, _outcome: Outcome, shield: &Shield) {
         self.control().publish(shield);
@@ -194,6 +199,10 @@ impl Control {
     #[inline]
     pub(crate) fn is_published(&self) -> bool {
         self.published.load(Acquire)
+    }
+
+    pub(super) fn has_handle(&self) -> bool {
+        self.state.lock().has_handle
     }
 
     /// Check `is_published` afterwards.

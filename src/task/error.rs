@@ -56,6 +56,11 @@ impl Panic {
         Self(Box::new(Caught { message: panic_message(&payload).to_owned(), payload: payload.into() }))
     }
 
+    pub(super) fn is_text(&self) -> bool {
+        let payload = self.0.payload.lock();
+        payload.is::<&str>() || payload.is::<String>()
+    }
+
     /// The panic's message, or a placeholder if its payload is not text.
     pub fn message(&self) -> &str {
         &self.0.message
