@@ -128,13 +128,14 @@ impl Shift<'_> {
         let (core, worker, name) = (self.core, self.worker, entry.name());
         let wait = core.clock.nanos_between(entry.stamp, start);
         worker.block.record_wait(wait);
+        let started_thread = core.timer.is_some() && core.relieve_last_free_worker();
         let (run_timeout, context) = entry.extras.map(|extras| (extras.timeouts.run, extras.context)).unzip();
         let context = context.filter(|context| !context.is_empty()).map(|context| context.enter(&core.shield));
         let has_listeners = core.hub.has_listeners();
         if has_listeners {
             core.emit(EventKind::TaskStarted { task: core.names().label(name), wait: Duration::from_nanos(wait) });
         }
-        if has_listeners || context.is_some() {
+        if has_listeners || context.is_some() || started_thread {
             start = core.clock.now();
             worker.block.restart(start);
         }

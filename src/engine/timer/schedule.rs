@@ -68,7 +68,7 @@ impl Core {
     fn ensure_worker(&self) -> bool {
         loop {
             let core = self.limits.load().core();
-            let is_short = self.ctl.load().workers() < core;
+            let is_short = self.ctl.load().is_running() && self.ctl.load().workers() < core;
             let failed = is_short && self.add_worker(StartReason::Core, core, &mut None) == Err(StartFailure::Spawn);
             let ctl = self.ctl.load();
             // Until the task is filed, nothing stops a worker from retiring. `follow_up` covers that.
@@ -76,6 +76,17 @@ impl Core {
                 return !failed || ctl.has_live_worker() || !ctl.is_running();
             }
         }
+    }
+
+    /// Called by a worker that is about to run a task. If threads have retired and this was the last free one, starts
+    /// another to mind what is left. True if it tried.
+    pub(in crate::engine) fn relieve_last_free_worker(&self) -> bool {
+        let core = self.limits.load().core();
+        let is_needed = self.ctl.load().workers() < core
+            && !self.gate.has_free_worker()
+            && (self.scheduled() > Some(0) || self.gate.pending() > 0);
+        // A failure has been reported, and this worker is still there.
+        is_needed.then(|| self.add_worker(StartReason::Backlog, core, &mut None)).is_some()
     }
 
     /// True if a worker must be woken to watch for it. Gives the entry back if its task has been cancelled.
