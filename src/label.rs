@@ -9,10 +9,12 @@ pub(crate) trait Label: Copy + 'static {
 }
 
 /// One label, or a pair of them.
+#[cfg(feature = "serde")]
 pub(crate) trait LabelSet: Copy + PartialEq {
     fn values(self) -> Vec<&'static str>;
 }
 
+#[cfg(feature = "serde")]
 impl<A: Label + PartialEq, B: Label + PartialEq> LabelSet for (A, B) {
     fn values(self) -> Vec<&'static str> {
         vec![self.0.label(), self.1.label()]
@@ -51,6 +53,7 @@ macro_rules! labelled {
             }
         }
 
+        #[cfg(feature = "serde")]
         impl $crate::label::LabelSet for $name {
             fn values(self) -> Vec<&'static str> {
                 vec![self.as_str()]
