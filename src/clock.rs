@@ -5,13 +5,15 @@
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
+use crate::sync::Counter;
+
 /// A reading of a [`Clock`], in its own ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp(pub(crate) u64);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
-    source: quanta::Clock,
+    source: Counter,
     /// Nanoseconds per tick, with 32 fractional bits. Converting here, not in quanta, lets it inline.
     scale: u64,
 }
@@ -21,7 +23,7 @@ impl Clock {
     pub(crate) fn new() -> Self {
         static SHARED: OnceLock<Clock> = OnceLock::new();
         let calibrate = || {
-            let source = quanta::Clock::new();
+            let source = Counter::new();
             Self { scale: source.delta_as_nanos(0, 1 << 32).max(1), source }
         };
         SHARED.get_or_init(calibrate).clone()

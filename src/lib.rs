@@ -35,6 +35,8 @@ mod export;
 #[cfg(feature = "http")]
 pub mod http;
 mod label;
+#[cfg(all(test, any(glasspool_loom, glasspool_shuttle)))]
+mod models;
 mod pool;
 mod queue;
 mod raw;

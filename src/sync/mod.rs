@@ -4,7 +4,7 @@
 //! code. Counters that only statistics read use `std`'s atomics directly and stay out of the models.
 
 #[cfg_attr(not(any(glasspool_loom, glasspool_shuttle)), path = "real.rs")]
-#[cfg_attr(any(glasspool_loom, glasspool_shuttle), path = "model.rs")]
+#[cfg_attr(any(glasspool_loom, glasspool_shuttle), path = "model/mod.rs")]
 mod backend;
 mod wait;
 

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 pub(crate) use crossbeam_queue::SegQueue;
 pub(crate) use parking_lot::{Mutex, MutexGuard};
+pub(crate) use quanta::Clock as Counter;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, fence};
 pub(crate) use std::thread::{self, JoinHandle, Thread, yield_now};
 

@@ -1,0 +1,15 @@
+//! The real code under a model checker. `.ci/models` runs these.
+//!
+//! - `protocols` run under loom, which tries every order of steps up to a bound on preemptions, and the stale values
+//!   that each load may see.
+//! - `pool` runs under shuttle, which samples the orders of larger scenes, on sequentially consistent memory.
+//!
+//! Each model checks one promise. Every execution must also end with all threads gone, so a lost wake-up or a handle
+//! that hangs fails as a deadlock. `planted.txt` has, for each model, a bug that it is known to catch.
+
+#[cfg(glasspool_shuttle)]
+mod pool;
+#[cfg_attr(glasspool_loom, allow(dead_code, reason = "the larger scenes use the rest"))]
+mod props;
+#[cfg(glasspool_loom)]
+mod protocols;

@@ -1,0 +1,90 @@
+//! Workers that come and go while tasks arrive.
+
+use super::check;
+use crate::models::props::*;
+use crate::{Growth, Queue, ThreadPool};
+
+/// Gives the pool tasks that all wait for each other, each from a thread of its own.
+fn meet(pool: &ThreadPool, parties: usize) {
+    let barrier = Latch::new(parties);
+    for _ in 0..parties {
+        let party = barrier.party();
+        spawn_with(pool, |pool| pool.execute(party).unwrap());
+    }
+    barrier.wait();
+}
+
+#[test]
+fn three_tasks_at_a_barrier_start_on_three_threads() {
+    check(|| {
+        let pool = pool(3, 3, Queue::Unbounded).build().unwrap();
+        pool.prestart_all_core_threads();
+        meet(&pool, 3);
+    });
+}
+
+#[test]
+fn tasks_at_a_barrier_start_though_core_threads_time_out() {
+    check(|| {
+        let pool = warm(pool(2, 2, Queue::Unbounded).core_timeout(true));
+        advance(MINUTE);
+        meet(&pool, 2);
+    });
+}
+
+#[test]
+fn a_pool_that_grows_first_queues_nothing_below_its_maximum() {
+    check(|| {
+        let pool = pool(0, 2, Queue::Unbounded).growth(Growth::BeforeQueueing).build().unwrap();
+        meet(&pool, 2);
+        settle();
+        advance(MINUTE);
+        meet(&pool, 2);
+    });
+}
+
+#[test]
+fn the_last_worker_never_times_out_on_a_task() {
+    check(|| {
+        let pool = pool(0, 1, Queue::Unbounded).build().unwrap();
+        pool.execute(|| ()).unwrap();
+        settle();
+        spawn(|| advance(MINUTE));
+        pool.submit(|| ()).unwrap().join().unwrap();
+        assert_eq!(wind_up(&pool).largest_threads, 1);
+    });
+}
+
+#[test]
+fn workers_that_time_out_together_stop_at_the_core_size() {
+    check(|| {
+        let pool = warm(pool(3, 3, Queue::Unbounded));
+        pool.reconfigure(|config| config.core_threads = 1).unwrap();
+        settle();
+        advance(MINUTE);
+        settle();
+        assert_eq!(pool.stats().threads, 1);
+    });
+}
+
+#[test]
+fn shrinking_ends_at_the_new_maximum_and_strands_no_task() {
+    check(|| {
+        let (pool, tally) = (warm(pool(3, 3, Queue::Unbounded)), Tally::default());
+        spawn_with(&pool, |pool| pool.reconfigure(|config| (config.core_threads, config.max_threads) = (1, 1)));
+        (0..2).for_each(|_| pool.execute(tally.task()).unwrap());
+        settle();
+        assert_eq!((pool.stats().threads, tally.runs()), (1, 2));
+    });
+}
+
+#[test]
+fn raising_the_core_size_starts_a_worker_for_a_task_that_races_it() {
+    check(|| {
+        let (pool, barrier) = (pool(1, 2, Queue::Unbounded).build().unwrap(), Latch::new(2));
+        pool.execute(barrier.party()).unwrap();
+        spawn_with(&pool, |pool| pool.reconfigure(|config| config.core_threads = 2));
+        pool.execute(barrier.party()).unwrap();
+        barrier.wait();
+    });
+}

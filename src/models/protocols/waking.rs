@@ -1,0 +1,50 @@
+//! The rules of `engine::idle`, and the wait for rest, with the real workers.
+
+use super::{check, race};
+use crate::Queue;
+use crate::models::props::*;
+
+#[test]
+fn a_task_reaches_a_worker_that_is_lying_down() {
+    check(3, || {
+        let (pool, tally) = (warm(pool(1, 1, Queue::Unbounded)), Tally::default());
+        race(|| (0..2).for_each(|_| pool.execute(tally.task()).unwrap()));
+        assert_eq!(tally.runs_so_far(), 2, "a task is queued and the worker is parked");
+    });
+}
+
+#[test]
+fn a_searcher_that_finds_work_wakes_a_successor() {
+    check(3, || {
+        let (pool, tally, latch) = (warm(pool(2, 2, Queue::Unbounded)), Tally::default(), Latch::new(1));
+        race(|| {
+            pool.execute(latch.waiter()).unwrap();
+            pool.execute(tally.task()).unwrap();
+        });
+        assert_eq!(tally.runs_so_far(), 1, "a task is queued and a worker is parked");
+        latch.arrive();
+    });
+}
+
+#[test]
+fn a_scheduled_task_reaches_a_worker_that_is_lying_down() {
+    check(3, || {
+        let (pool, tally) = (scheduled(1).build().unwrap(), Tally::default());
+        race(|| pool.schedule(MINUTE, tally.task()).unwrap());
+        advance(MINUTE);
+        settle();
+        assert_eq!(tally.runs(), 1, "nobody watched the timer");
+    });
+}
+
+#[test]
+fn the_last_task_to_end_wakes_wait_idle() {
+    check(3, || {
+        let (pool, tally) = (warm(pool(1, 1, Queue::Unbounded)), Tally::default());
+        race(|| {
+            pool.execute(tally.task()).unwrap();
+            pool.wait_idle(FOR_EVER).unwrap();
+            assert_eq!(tally.runs(), 1);
+        });
+    });
+}
