@@ -165,7 +165,7 @@ impl Drop for Round {
             eprintln!("{:?}\nreplay with GLASSPOOL_SEED={}", self.stage.plan, self.seed);
             // On another thread, in case the pool is deadlocked.
             let (stage, (sender, stats)) = (self.stage.clone(), mpsc::channel());
-            thread::spawn(move || sender.send(stage.pool.stats()));
+            thread::spawn(move || sender.send(stage.pool.stats()).is_ok());
             eprintln!("{:?}", stats.recv_timeout(GUARD));
         }
     }

@@ -103,7 +103,7 @@ impl<'a> Driver<'a> {
     }
 
     fn offer_periodic(&mut self, pool: &ScheduledPool, probe: Probe, record: Arc<Record>) {
-        let (books, rng) = (&self.stage.books, &mut self.rng);
+        let rng = &mut self.rng;
         let [first, period] = [(); 2].map(|()| if rng.u8(..8) == 0 { Duration::MAX } else { brief(rng) });
         record.due.get_or_init(|| Instant::now() + first.min(HOUR));
         let (task, work) = (pool.task(PERIODIC), move || probe.perform());
