@@ -64,3 +64,11 @@ pub use scheduled::{
 };
 pub use stats::{BUCKETS, Counts, Histogram, ScheduleStats, Stats, TaskInfo, TaskStats};
 pub use task::{Interrupted, JoinError, Panic, Priority, Rejected, Task, TaskHandle, current};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/scheduling.md")]
+struct SchedulingPage;
+
+// For `tests/support`, which the unit tests share.
+#[cfg(test)]
+extern crate self as glasspool;

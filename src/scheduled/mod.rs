@@ -3,6 +3,8 @@
 mod builder;
 mod handle;
 mod submit;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Weak};
 

@@ -33,9 +33,7 @@ pub fn live_bytes() -> usize {
     LIVE_BYTES.load(Relaxed)
 }
 
-/// How many allocations this thread makes in `f`.
-pub fn allocations_in(f: impl FnOnce()) -> usize {
-    let before = ALLOCATIONS.get();
-    f();
-    ALLOCATIONS.get() - before
+/// How many allocations this thread has made.
+pub fn allocations() -> usize {
+    ALLOCATIONS.get()
 }
