@@ -154,6 +154,6 @@ fn a_scheduled_pool_refuses_with_no_worker_and_makes_do_with_one() {
         let _shortage = Shortage::begin();
         let second = schedule().unwrap();
         assert_eq!([first, second].map(|handle| handle.join_timeout(GUARD).unwrap()), [Ok(7), Ok(7)]);
-        assert_eq!((pool.stats().threads, pool.stats().worker_start_failures.get(StartFailure::Spawn)), (1, 2));
+        assert_eq!((pool.stats().threads, pool.stats().rejected), (1, 1));
     });
 }

@@ -36,6 +36,16 @@ fn nothing_is_scheduled_after_shutdown() {
 }
 
 #[test]
+fn a_rejection_after_shutdown_starts_no_thread() {
+    let pool = Paused::new(4);
+    let delayed = pool.schedule(HOUR, || ()).unwrap();
+    pool.shutdown();
+    pool.execute(|| ()).unwrap_err();
+    assert_eq!(pool.stats().worker_starts.total(), 1);
+    delayed.cancel();
+}
+
+#[test]
 fn delayed_tasks_can_be_cancelled_at_shutdown_but_those_that_are_due_still_run() {
     let (pool, gate) = (Paused::with(1, |builder| builder.run_delayed_after_shutdown(false)), Gate::default());
     pool.execute(gate.task()).unwrap();

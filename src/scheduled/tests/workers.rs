@@ -60,6 +60,16 @@ fn idle_threads_retire_except_one_while_anything_is_scheduled() {
 }
 
 #[test]
+fn threads_that_have_retired_come_back_for_tasks_that_are_due_together() {
+    let (pool, gate) = (Paused::with(2, |builder| builder.keep_alive(Duration::from_millis(1))), Gate::default());
+    (0..2).for_each(|_| drop(pool.schedule(HOUR, gate.task()).unwrap()));
+    eventually("one is left", || pool.stats().threads == 1);
+    pool.jump(HOUR);
+    gate.await_arrivals(2);
+    gate.open();
+}
+
+#[test]
 fn without_a_thread_a_task_comes_back_and_with_one_it_is_taken() {
     let is_failing = Arc::new(AtomicBool::new(true));
     let fails = is_failing.clone();
@@ -78,7 +88,7 @@ fn without_a_thread_a_task_comes_back_and_with_one_it_is_taken() {
         is_failing.store(fails, SeqCst);
         pool.schedule(SECOND, thread_name).unwrap()
     });
+    assert_eq!(pool.stats().worker_start_failures.get(StartFailure::Spawn), 3);
     pool.jump(SECOND);
     assert_eq!(handles.map(|handle| result(handle).unwrap()), ["custom"; 2]);
-    assert_eq!(pool.stats().worker_start_failures.get(StartFailure::Spawn), 3);
 }
