@@ -17,6 +17,7 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn new(length: Duration) -> Self {
+        return_free_pages();
         println!("{:>8} {:>12} {:>14} {:>12}", "seconds", "tasks run", "live heap, kB", "resident");
         Self { interval: length / INTERVALS, floors: Vec::new(), floor: usize::MAX }
     }
@@ -25,6 +26,7 @@ impl Footprint {
     pub fn sample(&mut self, elapsed: Duration, tasks_run: u64) {
         self.floor = self.floor.min(live_bytes());
         if elapsed >= self.interval * (self.floors.len() as u32 + 1) {
+            return_free_pages();
             let resident = resident().unwrap_or_default();
             println!("{:>8.1} {tasks_run:>12} {:>14} {resident:>12}", elapsed.as_secs_f64(), self.floor / 1024);
             self.floors.push(std::mem::replace(&mut self.floor, usize::MAX));
@@ -41,4 +43,14 @@ impl Footprint {
 fn resident() -> Option<String> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     status.lines().find_map(|line| Some(line.strip_prefix("VmRSS:")?.trim().to_owned()))
+}
+
+/// Left alone, glibc keeps the high-water mark of each arena, which is the test's own records and not the pool's.
+fn return_free_pages() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: neither takes a pointer, and both are thread-safe.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 20);
+        libc::malloc_trim(0);
+    }
 }

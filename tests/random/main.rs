@@ -52,22 +52,35 @@ impl Outcomes {
     }
 }
 
+/// Shares the time evenly, so that a pool that is slow by its settings does not set the pace. Gives how many tasks ran.
+fn play_for(time: Duration, veterans: &mut [(Duration, Round)]) -> u64 {
+    let (start, mut tasks_run) = (Instant::now(), 0);
+    while start.elapsed() < time {
+        let ((played, veteran), began) =
+            (veterans.iter_mut().min_by_key(|(played, _)| *played).unwrap(), Instant::now());
+        tasks_run += veteran.play();
+        *played += began.elapsed();
+    }
+    tasks_run
+}
+
 #[test]
 fn nothing_is_lost_and_memory_is_flat() {
     round::note_real_panics();
     let (replayed, length) =
         (setting("GLASSPOOL_SEED"), Duration::from_secs(setting("GLASSPOOL_SECONDS").unwrap_or(5)));
     let mut seeds = (u64::from(fastrand::u32(..))..).map(|fresh| replayed.unwrap_or(fresh));
-    let mut veterans: Vec<_> = seeds.by_ref().take(plan::KINDS.len()).map(Round::veteran).collect();
+    let mut veterans: Vec<_> =
+        seeds.by_ref().take(plan::KINDS.len()).map(|seed| (Duration::ZERO, Round::veteran(seed))).collect();
     let (start, mut footprint, mut outcomes) = (Instant::now(), Footprint::new(length), Outcomes::default());
     let mut tasks_run = 0;
 
     for (turn, seed) in seeds.enumerate() {
-        let mut round = Round::new(seed);
+        let (mut round, began) = (Round::new(seed), Instant::now());
         tasks_run += round.play();
         let (ran, last) = round.play_to_the_end();
         outcomes.add(&last);
-        tasks_run += ran + veterans[turn % plan::KINDS.len()].play();
+        tasks_run += ran + play_for(began.elapsed(), &mut veterans);
         footprint.sample(start.elapsed(), tasks_run);
         // A slow machine goes on until it has seen every outcome.
         if start.elapsed() >= length && (outcomes.has_each() || replayed.is_some()) {
@@ -76,7 +89,7 @@ fn nothing_is_lost_and_memory_is_flat() {
         }
         assert!(start.elapsed() < length + 10 * support::GUARD, "an outcome never occurred: {outcomes:?}");
     }
-    for veteran in veterans {
+    for (_, veteran) in veterans {
         let (ran, last) = veteran.play_to_the_end();
         outcomes.add(&last);
         tasks_run += ran;
