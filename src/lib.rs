@@ -69,6 +69,14 @@ pub use task::{Interrupted, JoinError, Panic, Priority, Rejected, Task, TaskHand
 #[doc = include_str!("../docs/scheduling.md")]
 struct SchedulingPage;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/java.md")]
+struct JavaPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/services.md")]
+struct ServicesPage;
+
 // For `tests/support`, which the unit tests share.
 #[cfg(test)]
 extern crate self as glasspool;
