@@ -86,9 +86,11 @@ impl Sample {
         self.cpu.div_duration_f64(self.length)
     }
 
-    /// Whether looking for longer is unlikely to change the verdict.
+    /// Whether looking for longer is unlikely to change the verdict. Computing takes more proof, since on a busy machine
+    /// a task that has just woken waits for a core too.
     pub(crate) fn is_clear(&self) -> bool {
-        self.computing + self.asleep >= 8 && self.computing_share().is_some_and(|share| !(0.2..0.8).contains(&share))
+        self.computing_share()
+            .is_some_and(|share| self.asleep >= 8 && share < 0.2 || self.computing >= 24 && share > 0.95)
     }
 
     pub(super) fn count_gains(&mut self, before: &Stats, after: &Stats) {

@@ -8,6 +8,8 @@ mod faults;
 mod finding;
 mod pressure;
 mod sizing;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use evidence::{Awaited, Evidence, PoolKind, Sample};
 pub use finding::{Culprit, Finding, FindingCode};
@@ -23,8 +25,9 @@ const QUEUED_LISTED: usize = 1_000;
 impl ThreadPool {
     /// What is wrong with the pool now, causes first. Empty if it is healthy.
     ///
-    /// It needs no set-up and no earlier call. If the pool looks overloaded or deadlocked, it **blocks** for 25 to
-    /// 100 ms to watch the workers, so in async code call it where blocking is allowed.
+    /// It needs no set-up and no earlier call. If the pool looks overloaded or deadlocked, it **blocks** to watch
+    /// the workers: for 25 to 100 ms, and up to about a second on a busy machine. In async code, call it where blocking is
+    /// allowed.
     ///
     /// ```
     /// use std::time::Duration;
@@ -56,7 +59,7 @@ impl ScheduledPool {
 }
 
 impl Core {
-    /// Blocks for 25 to 100 ms if the pool looks overloaded or deadlocked.
+    /// Blocks to take a sample if the pool looks overloaded or deadlocked.
     pub(crate) fn diagnose(&self) -> Vec<Finding> {
         let mut pool = self.evidence();
         let sample = needs_sample(&pool).then(|| {

@@ -36,7 +36,7 @@ impl Pressure {
         });
         // Each submitter that begins to wait leaves this event. With none left in a streak, it began long ago.
         let full = pool.streak(|kind| matches!(kind, EventKind::WorkerStartFailed { reason: StartFailure::Limit, .. }));
-        let has_waiters = pool.stats.blocked_submitters > 0 || full.is_some_and(|full| full.ended < LONG_WAIT);
+        let has_waiters = pool.stats.blocked_submitters > 0 || full.as_ref().is_some_and(goes_on);
         let signs = Self {
             has_backlog: pool.stats.oldest_queued >= LONG_WAIT,
             holds_submitters: has_waiters && full.is_none_or(|full| full.began >= LONG_WAIT),
@@ -46,13 +46,14 @@ impl Pressure {
     }
 
     pub(super) fn confirmed(pool: &Evidence, sample: &Sample) -> Option<Self> {
-        let (signs, busy) = (Self::suspected(pool)?, sample.busy_share());
+        let (signs, busy, blocked) = (Self::suspected(pool)?, sample.busy_share(), sample.submit_blocked);
         // A pool with no queue to smooth its arrivals refuses work long before its workers are always busy.
         let is_refusing = |streak: &Streak| sample.turned_away > 0 || busy >= if goes_on(streak) { 0.25 } else { 0.9 };
         let signs = Self {
             // Very short tasks are seldom caught running.
             has_backlog: signs.has_backlog && (busy >= 0.5 || sample.completed > 0),
-            holds_submitters: signs.holds_submitters && sample.submit_blocked >= sample.length / 2,
+            holds_submitters: signs.holds_submitters
+                && (blocked >= sample.length / 2 || busy >= 0.9 && !blocked.is_zero()),
             refusals: signs.refusals.filter(is_refusing),
         };
         signs.if_any()

@@ -11,6 +11,10 @@ const HEADROOM: f64 = 1.25;
 /// Tasks are computing if they want a core this much of the time, or if together they use this much of all cores.
 const COMPUTING_SHARE: f64 = 0.6;
 const CORES_FULL: f64 = 0.8;
+/// Tasks that sleep, and together use less of one core than this, want a core only to wake up on.
+const CORES_UNUSED: f64 = 0.02;
+/// Tasks shorter than this are hard to catch running, but have no time to wait for anything.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 /// A pool that cannot grow is left alone while its tasks wait less than this.
 const BRIEF_WAIT: Duration = Duration::from_millis(20);
 
@@ -48,14 +52,20 @@ fn never_grows(pool: &Evidence, suggested_threads: Option<usize>) -> Finding {
     }
 }
 
-fn saturated(pool: &Evidence, sample: &Sample, pressure: &Pressure) -> Finding {
-    let (threads, cores, demand) = (pool.stats.threads, sample.cores, Demand::of(pool, pressure));
-    let code = match sample.computing_share() {
-        None => FindingCode::Saturated,
-        Some(share) if share >= COMPUTING_SHARE => FindingCode::SaturatedCpu,
-        Some(_) if sample.cores_used() >= CORES_FULL * cores as f64 => FindingCode::SaturatedCpu,
+fn classify(sample: &Sample, run_time: Duration) -> FindingCode {
+    let used = sample.cores_used();
+    let only_waking = sample.asleep > 0 && used < CORES_UNUSED;
+    match sample.computing_share() {
+        _ if run_time < SHORTEST_SLEEP || used >= CORES_FULL * sample.cores as f64 => FindingCode::SaturatedCpu,
+        Some(share) if share >= COMPUTING_SHARE && !only_waking => FindingCode::SaturatedCpu,
         Some(_) => FindingCode::SaturatedBlocked,
-    };
+        None => FindingCode::Saturated,
+    }
+}
+
+fn saturated(pool: &Evidence, sample: &Sample, pressure: &Pressure) -> Finding {
+    let (threads, cores, demand) = (pool.stats.threads, sample.cores, Demand::of(pool, sample, pressure));
+    let code = classify(sample, demand.run_time);
     let useful = match code {
         FindingCode::SaturatedCpu => cores,
         // At this size, the part of each task that does compute would fill the cores.
@@ -121,7 +131,7 @@ struct Demand {
 }
 
 impl Demand {
-    fn of(pool: &Evidence, pressure: &Pressure) -> Self {
+    fn of(pool: &Evidence, sample: &Sample, pressure: &Pressure) -> Self {
         let stats = &pool.stats;
         // Tasks that have just turned slow show in their ages before they show in any average.
         let mean_age = pool.running.iter().map(|task| task.age).sum::<Duration>() / pool.running.len().max(1) as u32;
@@ -129,7 +139,8 @@ impl Demand {
         // A burst that is shorter than one run needs a thread for each of its tasks, and no more.
         let rate = |count: f64, over: Duration| count / over.max(run_time).as_secs_f64();
         // All that is queued arrived since the oldest did. If the queue is short, the workers set the pace.
-        let accepted = rate(stats.queued as f64, stats.oldest_queued).max(rate(stats.threads as f64, run_time));
+        let busy_threads = stats.threads as f64 * sample.busy_share();
+        let accepted = rate(stats.queued as f64, stats.oldest_queued).max(rate(busy_threads, run_time));
         let refused = pressure.refusals.map_or(0.0, |streak| rate(streak.count as f64, streak.began));
         Self { per_second: accepted + refused, run_time, blocked_submitters: stats.blocked_submitters }
     }

@@ -10,8 +10,10 @@ use crate::raw::ThreadProbe;
 use crate::task::Tracked;
 
 const SHORTEST_SAMPLE: Duration = Duration::from_millis(25);
-/// For a mixed picture, or a machine so busy that the sampler seldom runs.
-const LONGEST_SAMPLE: Duration = Duration::from_millis(100);
+/// Counted in rounds, since on a starved machine any length of time can pass in one. The most is for a mixed picture.
+const FEWEST_ROUNDS: u32 = 4;
+const MOST_ROUNDS: u32 = 64;
+const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
 /// No round number, so that it does not keep step with tasks that sleep.
 const LOOK_GAP: Duration = Duration::from_micros(1_300);
 /// Each look at a worker reads a file, so a large pool is sampled a part at a time.
@@ -69,18 +71,19 @@ impl Core {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let (mut sample, start, workers) = (Sample { cores, ..Sample::default() }, Instant::now(), self.workers());
         let mut turns = workers.iter().cycle();
-        loop {
+        for round in 1..=MOST_ROUNDS {
             turns.by_ref().take(workers.len().min(WORKERS_PER_ROUND)).for_each(|worker| look_at(worker, &mut sample));
             if workers.iter().filter(|worker| worker.block.running().is_some()).count() > sample.running.len() {
                 sample.running = std::cmp::max_by_key(sample.running, self.running_tasks(), Vec::len);
             }
             sample.length = start.elapsed();
-            let is_settled = sample.is_clear() || !ThreadProbe::SUPPORTED;
+            let is_settled = round >= FEWEST_ROUNDS && (sample.is_clear() || !ThreadProbe::SUPPORTED);
             if sample.length >= if is_settled { SHORTEST_SAMPLE } else { LONGEST_SAMPLE } {
-                return sample;
+                break;
             }
             std::thread::sleep(LOOK_GAP);
         }
+        sample
     }
 }
 
