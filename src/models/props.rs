@@ -1,5 +1,6 @@
 //! What the models are staged with.
 
+use std::panic::resume_unwind;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -38,6 +39,18 @@ impl<T> Actor<T> {
     pub(super) fn join(self) -> T {
         self.0.join().unwrap()
     }
+}
+
+/// Long enough for a launcher to give up, or for the watchdog to try again.
+pub(super) fn let_a_minute_pass() {
+    settle();
+    advance(MINUTE);
+    settle();
+}
+
+/// Panics without the noise of the hook.
+pub(super) fn crash() {
+    resume_unwind(Box::new("planned"));
 }
 
 /// Has a registry of its own, since nothing may outlive an execution. Its keep-alive is a [`MINUTE`].

@@ -74,3 +74,15 @@ fn a_future_that_is_dropped_passes_its_turn_on() {
         second.join().unwrap();
     });
 }
+
+#[test]
+fn a_head_that_runs_out_of_time_passes_its_turn_on() {
+    check(|| {
+        let (pool, latch) = full_pool();
+        spawn_with(&pool, |pool| pool.task("impatient").rejection(Rejection::Block(MINUTE)).execute(|| ()).is_ok());
+        settle();
+        spawn(|| advance(MINUTE));
+        spawn(move || latch.arrive());
+        submit_from_threads(&pool, 1);
+    });
+}

@@ -1,13 +1,12 @@
 //! Threads that fail to start, and workers that die.
 
 use std::io;
-use std::panic::resume_unwind;
 use std::sync::atomic::AtomicUsize;
 
 use super::check;
 use crate::models::props::*;
 use crate::sync::{JoinHandle, Relaxed};
-use crate::{Builder, Queue, RejectReason, ThreadPool, WorkerThread};
+use crate::{Builder, Queue, RejectReason, Rejection, ThreadPool, WorkerThread};
 
 type Spawned = io::Result<JoinHandle<()>>;
 
@@ -44,13 +43,6 @@ fn with_a_stalled_start(builder: Builder, nth: usize, tally: &Tally) -> (ThreadP
     let_a_minute_pass();
     submitter.join();
     (pool, latch)
-}
-
-/// Long enough for a launcher to give up, or for the watchdog to try again.
-fn let_a_minute_pass() {
-    settle();
-    advance(MINUTE);
-    settle();
 }
 
 fn two_submitters_meet(fault: fn(WorkerThread) -> Spawned) {
@@ -106,10 +98,6 @@ fn a_worker_that_is_dropped_late_during_shutdown_strands_no_task() {
     });
 }
 
-fn crash() {
-    resume_unwind(Box::new("planned"));
-}
-
 #[test]
 fn a_worker_that_panics_is_replaced_for_the_tasks_behind_it() {
     check(|| {
@@ -128,5 +116,46 @@ fn a_worker_that_cannot_be_replaced_carries_on() {
         pool.execute(crash).unwrap();
         pool.submit(|| ()).unwrap().join().unwrap();
         assert_eq!(wind_up(&pool).panicked, 1);
+    });
+}
+
+#[test]
+fn await_termination_waits_for_a_replacement_too() {
+    check(|| {
+        let exits = Tally::default();
+        let counted = exits.clone();
+        let pool = pool(1, 1, Queue::Unbounded).thread_factory(move |worker| {
+            let count_exit = counted.task();
+            worker.builder().spawn(move || (worker.run(), count_exit()).1)
+        });
+        let pool = pool.build().unwrap();
+        pool.execute(crash).unwrap();
+        assert_eq!(wind_up(&pool).worker_starts.total(), exits.runs() as u64);
+    });
+}
+
+#[test]
+fn waiting_for_a_launch_does_not_cost_a_blocked_submitter_its_wake_up() {
+    check(|| {
+        let (in_factory, in_task) = (Latch::new(1), Latch::new(1));
+        let (stall, first) = (in_factory.clone(), in_task.waiter());
+        let pool = faulty(pool(1, 1, Queue::Bounded(1)).rejection(Rejection::Block(FOR_EVER)), 1, move |worker| {
+            stall.wait();
+            worker.builder().spawn(|| worker.run())
+        });
+        spawn_with(&pool, |pool| pool.execute(first).unwrap());
+        settle();
+        // It tires of waiting for the launch, and fills the queue.
+        let filler = spawn_with(&pool, |pool| pool.submit(|| ()).unwrap());
+        let_a_minute_pass();
+        let blocked = spawn_with(&pool, |pool| pool.execute(|| ()).unwrap());
+        settle();
+        assert!(filler.join().cancel());
+        settle();
+        spawn_with(&pool, |pool| pool.execute(|| ()).unwrap());
+        in_factory.arrive();
+        settle();
+        in_task.arrive();
+        blocked.join();
     });
 }

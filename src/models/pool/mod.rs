@@ -3,6 +3,7 @@
 mod blocking;
 mod handoff;
 mod launch;
+mod medley;
 mod observing;
 mod shutdown;
 mod sizing;

@@ -88,3 +88,23 @@ fn raising_the_core_size_starts_a_worker_for_a_task_that_races_it() {
         barrier.wait();
     });
 }
+
+struct OnDrop<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|f| f());
+    }
+}
+
+#[test]
+fn a_destructor_that_blocks_holds_up_no_other_task() {
+    check(|| {
+        let (pool, detached, barrier) = (warm(pool(2, 2, Queue::Unbounded)), Latch::new(1), Latch::new(2));
+        let (wait, result) = (detached.waiter(), OnDrop(Some(barrier.party())));
+        drop(pool.submit(|| (wait(), result)).unwrap());
+        detached.arrive();
+        pool.execute(barrier.party()).unwrap();
+        barrier.wait();
+    });
+}

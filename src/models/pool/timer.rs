@@ -133,3 +133,14 @@ fn a_cancelled_job_starts_no_further_run() {
         assert!(tally.runs() <= 1);
     });
 }
+
+#[test]
+fn tasks_that_fall_due_together_get_threads_though_some_have_retired() {
+    check(|| {
+        let (pool, barrier) = (started(scheduled(2).keep_alive(MINUTE)), Latch::new(2));
+        (0..2).for_each(|_| _ = pool.schedule(2 * MINUTE, barrier.party()).unwrap());
+        settle();
+        (0..2).for_each(|_| _ = spawn(|| advance(MINUTE)));
+        barrier.wait();
+    });
+}
