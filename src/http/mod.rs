@@ -1,21 +1,26 @@
-//! The metrics over HTTP: as routes for an axum 0.8 service, or from a server of their own.
+//! The metrics and a live page over HTTP: as routes for an axum 0.8 service, or from a server of their own.
 //!
 //! **The routes have no authentication.** Serve them on a private address, or put a layer in front.
 
+mod page;
+mod report;
 mod server;
 mod shared;
 
-use axum::Router;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-pub use server::{Server, serve};
 use std::time::Duration;
 
+use axum::Router;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, X_CONTENT_TYPE_OPTIONS};
+use axum::routing::get;
+
+pub use self::server::{Server, serve};
 use self::shared::SharedPage;
 use crate::{Registry, prometheus};
 
-/// All the routes, to merge into a service or to nest under a prefix.
+/// Each open page polls, and a report costs more than a scrape.
+const REPORT_MAX_AGE: Duration = Duration::from_millis(250);
+
+/// `/metrics`, `/pools` and `/pools.json`, to merge into a service or to nest under a prefix.
 ///
 /// ```
 /// use axum::{Router, routing::get};
@@ -24,17 +29,28 @@ use crate::{Registry, prometheus};
 /// let app: Router = Router::new().route("/", get(async || "hello")).merge(http::router(Registry::global()));
 /// ```
 pub fn router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
-    metrics_router(registry)
+    metrics_router(registry).merge(pools_router(registry))
 }
 
 /// `/metrics` alone. Its numbers are never older than the request.
 pub fn metrics_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
     let registry = registry.clone();
     let page = SharedPage::new(Duration::ZERO, move || prometheus::render(&registry).into_bytes());
-    Router::new().route("/metrics", get(async move || typed(prometheus::CONTENT_TYPE, page.get().await)))
+    let scrape = async move || page.get().await.map(|body| (headers(prometheus::CONTENT_TYPE), body));
+    Router::new().route("/metrics", get(scrape))
 }
 
-fn typed(content_type: &'static str, body: Result<impl IntoResponse, impl IntoResponse>) -> Response {
-    let headers = [(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
-    body.map(|body| (headers, body)).into_response()
+/// The live page `/pools`, and its data `/pools.json`, which may be up to 250 ms older than the request.
+pub fn pools_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
+    let registry = registry.clone();
+    let report = SharedPage::new(REPORT_MAX_AGE, move || report::json(&registry));
+    let page = get(async || (headers("text/html; charset=utf-8"), page::html()));
+    Router::new()
+        .route("/pools", page.clone())
+        .route("/pools/", page)
+        .route("/pools.json", get(async move || report.get().await.map(|body| (headers("application/json"), body))))
+}
+
+fn headers(content_type: &'static str) -> [(HeaderName, &'static str); 3] {
+    [(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")]
 }

@@ -120,3 +120,21 @@ async fn answer(stream: TcpStream, routes: Router, patience: Duration) {
     // A client that fails or stalls concerns nobody else.
     timeout(patience, http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))).await.ok();
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+
+    #[test]
+    fn a_client_that_stalls_is_cut_off_when_its_time_is_up() {
+        let server = Server::start(Router::new(), bind("127.0.0.1:0").unwrap(), Duration::from_millis(20)).unwrap();
+        let mut client = std::net::TcpStream::connect(server.local_addr()).unwrap();
+        client.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        client.write_all(b"GET /metr").unwrap();
+        let ending = client.read(&mut [0]).map_err(|error| error.kind());
+        assert!(matches!(ending, Ok(0) | Err(io::ErrorKind::ConnectionReset)), "{ending:?}");
+        server.stop();
+    }
+}

@@ -1,19 +1,49 @@
 //! Requests to a server that the test has started.
+#![allow(dead_code, reason = "each test binary uses its own part")]
 
-use std::net::SocketAddr;
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
+use axum::Router;
+use tokio::runtime::{Builder, Runtime};
 use ureq::Agent;
 use ureq::http::Response;
 
 use crate::support::GUARD;
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
+pub const SCRAPE: &str = "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
 pub fn agent() -> Agent {
-    Agent::config_builder().proxy(None).http_status_as_error(false).timeout_global(Some(GUARD)).build().into()
+    Agent::config_builder().proxy(None).http_status_as_error(false).timeout_global(Some(3 * GUARD)).build().into()
 }
 
 pub fn get(address: SocketAddr, path: &str) -> Response<String> {
     let response = agent().get(format!("http://{address}{path}")).call().unwrap();
     response.map(|mut body| body.read_to_string().unwrap())
+}
+
+/// A connection that has sent `text` and read nothing.
+pub fn send(address: SocketAddr, text: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(GUARD)).unwrap();
+    stream.write_all(text.as_bytes()).unwrap();
+    stream
+}
+
+/// An axum service of the user's. It runs until it is dropped.
+pub struct Host {
+    pub address: SocketAddr,
+    _runtime: Runtime,
+}
+
+impl Host {
+    pub fn serve(app: Router) -> Self {
+        let listener = TcpListener::bind(ANY_PORT).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        runtime.spawn(async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), app).await });
+        Self { address, _runtime: runtime }
+    }
 }

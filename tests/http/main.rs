@@ -1,7 +1,12 @@
-//! The routes and the standalone server, over loopback.
+//! The routes, the standalone server and the live page, over loopback.
 #![cfg(feature = "http")]
 
+mod browser;
 mod client;
-mod metrics;
+mod guarded;
+mod page;
+mod report;
+mod routes;
+mod server;
 #[path = "../support/mod.rs"]
 mod support;

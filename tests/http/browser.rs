@@ -1,0 +1,102 @@
+//! Headless Chromium, driven through chromedriver on loopback.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{io, thread};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::client::agent;
+use crate::support::holds_in_time;
+
+const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+                     --disable-component-update --disable-sync --window-size=1280,900";
+
+pub struct Browser {
+    driver: Child,
+    url: String,
+    profile: TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+fn is_root() -> bool {
+    Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout == b"0\n")
+}
+
+impl Browser {
+    /// Waits for any other test's browser to close.
+    pub fn start() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
+        let driver = driver.expect("chromedriver should be on the PATH");
+        let mut browser = Self { driver, url: String::new(), profile: TempDir::new().unwrap(), _turn };
+
+        let mut log = BufReader::new(browser.driver.stdout.take().unwrap());
+        let port =
+            (&mut log).lines().find_map(|line| Some(line.ok()?.split_once("successfully on port ")?.1.to_owned()));
+        browser.url = format!("http://127.0.0.1:{}/session", port.expect("a port").trim_end_matches('.'));
+        thread::spawn(move || io::copy(&mut log, &mut io::sink()));
+
+        let profile = format!("--user-data-dir={}", browser.profile.path().display());
+        // Chromium does not start as root with its sandbox on.
+        let args: Vec<_> = FLAGS.split(' ').chain([&*profile]).chain(is_root().then_some("--no-sandbox")).collect();
+        let wanted = json!({"goog:chromeOptions": {"args": args}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
+        browser.url += &format!("/{}", session["sessionId"].as_str().unwrap());
+        browser
+    }
+
+    fn post(&self, path: &str, body: Value) -> Value {
+        let mut response = agent().post(format!("{}{path}", self.url)).send(body.to_string()).unwrap();
+        let mut answer: Value = serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
+        assert_eq!(response.status(), 200, "{body} gave {answer}");
+        answer["value"].take()
+    }
+
+    pub fn open(&self, url: String) {
+        self.post("/url", json!({"url": url}));
+    }
+
+    /// The expression may use `all(selector)` for elements, and `texts(selector)` for their text.
+    pub fn eval(&self, expression: &str) -> Value {
+        let script = format!(
+            "const all = (selector) => [...document.querySelectorAll(selector)];
+             const texts = (selector) => all(selector).map((node) => node.textContent);
+             return {expression};"
+        );
+        self.post("/execute/sync", json!({"script": script, "args": []}))
+    }
+
+    #[track_caller]
+    pub fn expect(&self, expression: &str, expected: Value) {
+        if !holds_in_time(|| self.eval(expression) == expected) {
+            panic!("{expression} is {}, not {expected}. Console: {}", self.eval(expression), self.console());
+        }
+    }
+
+    /// Clicks where the first such element is, as a mouse would.
+    pub fn click(&self, selector: &str) {
+        let element = self.post("/element", json!({"using": "css selector", "value": selector}));
+        let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        self.post(&format!("/element/{id}/click"), json!({}));
+    }
+
+    pub fn emulate(&self, command: &str, params: Value) {
+        self.post("/goog/cdp/execute", json!({"cmd": format!("Emulation.{command}"), "params": params}));
+    }
+
+    /// What has been logged since the last call: errors, warnings, blocked content and failed requests.
+    pub fn console(&self) -> Value {
+        self.post("/se/log", json!({"type": "browser"}))
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        agent().delete(&self.url).call().ok();
+        self.driver.kill().and_then(|()| self.driver.wait()).ok();
+    }
+}

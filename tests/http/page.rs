@@ -1,0 +1,150 @@
+//! `/pools` in a real browser.
+
+use std::time::Duration;
+
+use axum::Router;
+use glasspool::{Queue, Registry, ScheduledPool, ThreadPool, current, http};
+use serde_json::json;
+
+use crate::browser::Browser;
+use crate::client::{ANY_PORT, Host};
+use crate::report::jam;
+use crate::support::{Gate, panic_quietly};
+
+const NEEDS_ATTENTION: &str = "texts('#summary b')";
+
+fn show(registry: &Registry) -> (Browser, Host) {
+    let (browser, host) = (Browser::start(), Host::serve(http::router(registry)));
+    browser.open(format!("http://{}/pools", host.address));
+    (browser, host)
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn the_charts_draw_and_follow_the_pool() {
+    let (registry, gate) = (Registry::new(), Gate::default());
+    let pool = ThreadPool::fixed("work", 2).queue(Queue::Bounded(7)).registry(&registry).build().unwrap();
+    let (browser, _host) = show(&registry);
+    browser.expect("texts('.chart h3')", json!(["Threads", "Queue", "Throughput", "Rejections", "Wait"]));
+    browser.expect("texts('figcaption b')", json!(["0", "0", "0/s", "0/s", "–"]));
+
+    (0..9).for_each(|_| pool.task("hold").execute(gate.task()).unwrap());
+    browser.expect("texts('figcaption b').slice(0, 2)", json!(["2", "7"]));
+    browser.expect("[all('.running tbody tr').length, all('.queued tbody tr').length]", json!([2, 7]));
+    pool.task("hold").execute(|| ()).unwrap_err();
+    gate.open();
+    browser.expect("texts('.names td').slice(0, 6)", json!(["hold", "0", "0", "9", "0", "1"]));
+    let has_risen = "(line) => line.getBBox().y < 100 && line.getTotalLength() > 0";
+    browser.expect(&format!("all('.chart .line.filled').map({has_risen})"), json!(vec![true; 5]));
+    pool.shutdown();
+    browser.expect("texts('.pool > summary .badge')", json!(["Terminated"]));
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn names_and_panic_messages_stay_text() {
+    const TASK: &str = "\"><img src=x onerror=alert(1)>";
+    let registry = Registry::new();
+    let pools = ["<script>", "__proto__"].map(|name| ThreadPool::single(name).registry(&registry).build().unwrap());
+    pools[0].task(TASK).submit(|| panic_quietly("</script><i>boom</i>")).unwrap().join().unwrap_err();
+    let (browser, _host) = show(&registry);
+
+    browser.expect("texts('.pool h2')", json!(["<script>", "__proto__"]));
+    browser.expect("texts('.names td.name')", json!([TASK]));
+    browser.expect("texts('td.event').some((line) => line.includes('</script><i>boom</i>'))", json!(true));
+    assert_eq!(browser.eval("all('main script, img, i').length"), 0);
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn trouble_comes_first_and_an_opened_incident_stays_open() {
+    let (registry, gate) = (Registry::new(), Gate::default());
+    let _calm = ThreadPool::single("a calm one").registry(&registry).build().unwrap();
+    let (browser, _host) = show(&registry);
+    let _jammed = jam("jammed", 1, &registry, &gate);
+
+    browser
+        .expect("texts('.pool > summary :is(h2, .badge)')", json!(["jammed", "Stuck task", "a calm one", "Healthy"]));
+    browser.expect("texts('.body > .finding:first-child :is(header code, .name)')[0]", json!("stuck_task"));
+    browser.expect(NEEDS_ATTENTION, json!([" · 1 needs attention"]));
+    browser.click(".incident summary");
+    gate.open();
+    browser.expect(NEEDS_ATTENTION, json!([]));
+    browser.expect("texts('.incident :is(.running td.name, .queued h3 span)')", json!(["hold", "oldest 20 of 30"]));
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn each_periodic_job_shows_its_health() {
+    let (registry, hour) = (Registry::new(), Duration::from_secs(3600));
+    let pool = ScheduledPool::builder("timer", 1).registry(&registry).build().unwrap();
+    pool.task("good").schedule_at_fixed_rate(Duration::ZERO, hour, || ()).unwrap();
+    pool.task("bad").schedule_at_fixed_rate(Duration::ZERO, Duration::from_millis(20), || current::fail("no")).unwrap();
+    pool.task("later").schedule_at_fixed_rate(hour, hour, || ()).unwrap();
+    pool.task("over").schedule_at_fixed_rate(hour, hour, || ()).unwrap().cancel();
+    let (browser, _host) = show(&registry);
+
+    browser.expect("texts('.jobs .badge')", json!(["Healthy", "Failing", "No success yet", "Ended"]));
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn it_works_under_a_prefix_and_asks_for_nothing_else() {
+    let (registry, browser) = (Registry::new(), Browser::start());
+    let _pool = ThreadPool::single("nested").registry(&registry).build().unwrap();
+    let host = Host::serve(Router::new().nest("/ops/v1", http::pools_router(&registry)));
+    for page in ["pools", "pools/", "pools?from=alert#top"] {
+        browser.open(format!("http://{}/ops/v1/{page}", host.address));
+        browser.expect("texts('.pool h2')", json!(["nested"]));
+        let requested = "[...new Set(performance.getEntriesByType('resource').map((entry) => entry.name))]";
+        browser.expect(requested, json!([format!("http://{}/ops/v1/pools.json", host.address)]));
+    }
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn it_says_when_there_are_no_pools_and_when_the_service_has_gone() {
+    let (registry, browser) = (Registry::new(), Browser::start());
+    let server = http::serve(&registry, ANY_PORT).unwrap();
+    let address = server.local_addr();
+    browser.open(format!("http://{address}/pools"));
+    browser.expect("texts('main h2')", json!(["No pools yet"]));
+    let _pool = ThreadPool::single("first").registry(&registry).build().unwrap();
+    browser.expect("texts('main h2')", json!(["first"]));
+    assert_eq!(browser.console(), json!([]));
+
+    let status = "texts('#connection, #outage:not([hidden]) b, main h2')";
+    server.stop();
+    browser.expect(status, json!(["Disconnected", "The service is not answering.", "first"]));
+    let restarted = http::serve(&Registry::new(), address).unwrap();
+    browser.expect(status, json!(["Live", "No pools yet"]));
+    restarted.stop();
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn it_fits_a_phone_and_follows_the_colour_scheme() {
+    let (registry, gate) = (Registry::new(), Gate::default());
+    let (browser, _host) = show(&registry);
+    let _pools = (jam(&"w".repeat(128), 1, &registry, &gate), jam("short", 1, &registry, &gate));
+    browser.expect("all('.finding').length", json!(2));
+    browser.emulate(
+        "setDeviceMetricsOverride",
+        json!({"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": true}),
+    );
+    browser.expect("document.documentElement.scrollWidth", json!(360));
+    gate.open();
+
+    for (scheme, is_light) in [("dark", false), ("light", true)] {
+        browser.emulate("setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}));
+        browser.expect(
+            r"getComputedStyle(document.documentElement).backgroundColor.match(/\d+/)[0] > 127",
+            json!(is_light),
+        );
+    }
+}

@@ -1,0 +1,74 @@
+//! The routers, inside a service of the user's.
+
+use axum::Router;
+use axum::extract::State;
+use glasspool::{Registry, ThreadPool, http, prometheus};
+
+use crate::client::{Host, agent, get};
+use crate::guarded;
+
+#[test]
+fn metrics_is_the_rendered_text_with_the_formats_versioned_content_type() {
+    let registry = Registry::new();
+    let _pool = ThreadPool::single("mail").registry(&registry).build().unwrap();
+    let host = Host::serve(http::router(&registry));
+
+    let response = get(host.address, "/metrics");
+    assert_eq!(response.headers()["content-type"], "text/plain; version=0.0.4; charset=utf-8");
+    assert_eq!(response.headers()["content-length"], response.body().len().to_string());
+    assert_eq!(*response.body(), prometheus::render(&registry));
+}
+
+#[test]
+fn they_merge_and_nest_in_a_service_with_state_together_or_apart() {
+    let registry = Registry::new();
+    let app = Router::new()
+        .route("/", axum::routing::get(async |State(greeting): State<&'static str>| greeting))
+        .merge(http::router(&registry))
+        .nest("/a", http::metrics_router(&registry))
+        .nest("/b", http::pools_router(&registry));
+    let host = Host::serve(app.with_state("hello"));
+
+    assert_eq!(get(host.address, "/").body(), "hello");
+    for (prefix, expected) in [("", [200; 4]), ("/a", [200, 404, 404, 404]), ("/b", [404, 200, 200, 200])] {
+        let status = |path| get(host.address, &format!("{prefix}{path}")).status().as_u16();
+        assert_eq!(["/metrics", "/pools", "/pools/", "/pools.json"].map(status), expected, "under {prefix:?}");
+    }
+}
+
+#[test]
+fn they_are_read_only() {
+    let host = Host::serve(http::router(&Registry::new()));
+    for path in ["/metrics", "/pools", "/pools.json"] {
+        assert_eq!(agent().post(format!("http://{}{path}", host.address)).send_empty().unwrap().status(), 405);
+    }
+}
+
+#[test]
+fn the_page_allows_only_its_own_script_and_style() {
+    let host = Host::serve(http::router(&Registry::new()));
+    let nonces = [(); 2].map(|()| {
+        let page = get(host.address, "/pools");
+        assert_eq!(page.headers()["content-type"], "text/html; charset=utf-8");
+        let policy = page.headers()["content-security-policy"].to_str().unwrap();
+        assert!(policy.starts_with("default-src 'none';") && !policy.contains("unsafe"), "{policy}");
+        let nonce = &policy.split_once("'nonce-").unwrap().1[..32];
+        assert_eq!(page.body().matches(&format!("nonce=\"{nonce}\"")).count(), 2);
+        nonce.to_owned()
+    });
+    assert_ne!(nonces[0], nonces[1]);
+}
+
+#[test]
+fn the_manuals_guard_lets_only_the_right_credentials_through() {
+    let manual = include_str!("../../docs/http.md").replace("\r\n", "\n");
+    assert!(manual.contains(&include_str!("guarded.rs").replace("\r\n", "\n")), "docs/http.md has another guard");
+
+    let host = Host::serve(guarded::guarded_routes("Basic b3BzOnNlY3JldA=="));
+    for path in ["/metrics", "/pools", "/pools/", "/pools.json"] {
+        let request = || agent().get(format!("http://{}/internal{path}", host.address));
+        let with = |credentials| request().header("authorization", credentials);
+        let requests = [request(), with("Basic b3BzOndyb25n"), with("Basic b3BzOnNlY3JldA==")];
+        assert_eq!(requests.map(|request| request.call().unwrap().status().as_u16()), [401, 401, 200], "{path}");
+    }
+}
