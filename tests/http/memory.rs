@@ -11,7 +11,7 @@ use std::io::Read;
 use std::net::TcpStream;
 use std::sync::Mutex;
 
-use allocator::{allocations_in, live_bytes};
+use allocator::{allocations, live_bytes};
 use client::{ANY_PORT, SCRAPE, get, send};
 use glasspool::{Publisher, Queue, Registry, Rejection, ThreadPool, http, prometheus};
 use metrics_exporter_prometheus::PrometheusBuilder;
@@ -92,6 +92,12 @@ fn connections_that_come_and_stall_leave_memory_flat() {
     stall(1_000);
     eventually("memory is back where it was", || live_bytes() < full + (128 << 10));
     server.stop();
+}
+
+fn allocations_in(work: impl FnOnce()) -> usize {
+    let before = allocations();
+    work();
+    allocations() - before
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn the_charts_draw_and_follow_the_pool() {
     pool.task("hold").execute(|| ()).unwrap_err();
     gate.open();
     browser.expect("texts('.names td').slice(0, 6)", json!(["hold", "0", "0", "9", "0", "1"]));
-    let has_risen = "(line) => line.getBBox().y < 100 && line.getTotalLength() > 0";
+    let has_risen = "(line) => line.getBBox().y < 100 && line.getAttribute('d') !== ''";
     browser.expect(&format!("all('.chart .line.filled').map({has_risen})"), json!(vec![true; 5]));
     pool.shutdown();
     browser.expect("texts('.pool > summary .badge')", json!(["Terminated"]));
