@@ -1,0 +1,48 @@
+//! Each scenario gives its finding and no other, on the first request three seconds in.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::process::Server;
+
+/// Each finding's pool, code and first culprit.
+fn findings(demo: &Server) -> Vec<[String; 3]> {
+    let page = demo.json("/pools.json");
+    let pools = page["pools"].as_array().unwrap();
+    assert!(pools.len() >= 3, "{page}");
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let of_pool = |pool: &Value| {
+        let describe = |finding: &Value| [&pool["name"], &finding["code"], &finding["culprits"][0]["name"]].map(text);
+        pool["findings"].as_array().unwrap().iter().map(describe).collect::<Vec<_>>()
+    };
+    pools.iter().flat_map(of_pool).collect()
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux to tell computing from waiting")]
+fn each_is_diagnosed_and_then_drains() {
+    let scenarios: [(_, _, &[_]); 7] = [
+        ("saturated_cpu", "cpu", &["compress", "hash"]),
+        ("saturated_blocked", "files", &["store"]),
+        ("never_grows", "reports", &["render"]),
+        ("self_deadlock", "reports", &["report"]),
+        ("stuck_task", "reports", &["export"]),
+        ("spawn_failing", "reports", &[""]),
+        ("schedule_failing", "jobs", &["backup"]),
+    ];
+    let healthy = Server::demo(&["--no-load"]);
+    let demos = scenarios.map(|(code, ..)| Server::demo(&["--scenario", code]));
+    // Three seconds with nobody looking is what is promised.
+    std::thread::sleep(Duration::from_secs(3));
+
+    assert_eq!(findings(&healthy), [[""; 3]; 0]);
+    for ((code, pool, culprits), demo) in scenarios.into_iter().zip(demos) {
+        let found = findings(&demo);
+        let is_right =
+            matches!(&found[..], [[p, c, culprit]] if p == pool && c == code && culprits.contains(&&**culprit));
+        assert!(is_right, "{code}: {found:?}");
+        demo.signal("TERM");
+        assert!(demo.finish().0.success(), "{code}");
+    }
+}
