@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Config, Growth, Queue, Rejection, thread_counts};
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename = "Config", default, deny_unknown_fields)]
+#[serde(rename = "Config", default = "ConfigFile::defaults", deny_unknown_fields)]
 pub(super) struct ConfigFile {
     core_threads: Option<usize>,
     max_threads: Option<usize>,
@@ -38,8 +38,8 @@ enum Policy {
     Custom,
 }
 
-impl Default for ConfigFile {
-    fn default() -> Self {
+impl ConfigFile {
+    fn defaults() -> Self {
         // Each size defaults by the other, so neither is filled in until both have been read.
         Self { core_threads: None, max_threads: None, ..Config::default().into() }
     }

@@ -58,8 +58,8 @@ impl TimeSource {
 
     pub(super) fn deadline(&self, time: Time) -> Deadline {
         #[cfg(test)]
-        if self.manual.is_some() && time > self.now() {
-            return Deadline::Never;
+        if self.manual.is_some() {
+            return if time > self.now() { Deadline::Never } else { Deadline::At(self.origin) };
         }
         Deadline::from_start(self.origin, Duration::from_nanos(time))
     }
