@@ -20,7 +20,7 @@ static BOUNDS: LazyLock<Vec<String>> =
 /// Every metric of every pool in `registry`, as of now.
 ///
 /// The text is empty or ends in a newline, and may be appended to another page of metrics. Use this or a
-/// [`Publisher`](crate::Publisher) for one page, not both. The time it takes does not depend on how many tasks have run.
+/// [`Publisher`](crate::Publisher) for one page, not both. Its cost does not depend on how many tasks have run.
 ///
 /// ```
 /// use glasspool::{Registry, ThreadPool, prometheus};

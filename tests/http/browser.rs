@@ -77,7 +77,7 @@ impl Browser {
         }
     }
 
-    /// Clicks where the first such element is, as a mouse would.
+    /// Moves the mouse to the middle of the first such element, and clicks.
     pub fn click(&self, selector: &str) {
         let element = self.post("/element", json!({"using": "css selector", "value": selector}));
         let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();

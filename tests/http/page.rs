@@ -36,6 +36,12 @@ fn the_charts_draw_and_follow_the_pool() {
     browser.expect("texts('.names td').slice(0, 6)", json!(["hold", "0", "0", "9", "0", "1"]));
     let has_risen = "(line) => line.getBBox().y < 100 && line.getAttribute('d') !== ''";
     browser.expect(&format!("all('.chart .line.filled').map({has_risen})"), json!(vec![true; 5]));
+
+    browser.click(".chart svg");
+    browser.expect("all('.cursor').length", json!(5));
+    browser.click("#pause");
+    browser.expect("[all('.cursor').length, texts('#connection')]", json!([0, ["Paused"]]));
+    browser.click("#pause");
     pool.shutdown();
     browser.expect("texts('.pool > summary .badge')", json!(["Terminated"]));
     assert_eq!(browser.console(), json!([]));

@@ -3,29 +3,58 @@
 /** A series is a point's field, its label, and its classes. `least` is the smallest top of the scale. */
 const CHARTS = [
   {
-    title: "Threads", format: amount, least: 1,
+    title: "Threads",
+    format: amount,
+    least: 1,
     headline: (point) => [amount(point.busy), `of ${amount(point.max)} busy`],
-    series: [["busy", "busy", "blue.filled"], ["threads", "alive", "teal"], ["max", "max", "limit"]],
+    series: [
+      ["busy", "busy", "blue.filled"],
+      ["threads", "alive", "teal"],
+      ["max", "max", "limit"],
+    ],
   },
   {
-    title: "Queue", format: amount, least: 4,
+    title: "Queue",
+    format: amount,
+    least: 4,
     headline: (point) => [amount(point.queued), point.capacity ? `of ${amount(point.capacity)} queued` : "queued"],
-    series: [["queued", "queued", "amber.filled"], ["capacity", "capacity", "limit"]],
+    series: [
+      ["queued", "queued", "amber.filled"],
+      ["capacity", "capacity", "limit"],
+    ],
   },
   {
-    title: "Throughput", format: rate, least: 1,
+    title: "Throughput",
+    format: rate,
+    least: 1,
     headline: (point) => [rate(point.finished), "finished"],
-    series: [["finished", "finished", "teal.filled"], ["offered", "offered", "blue"], ["failed", "failed", "red.rare"]],
+    series: [
+      ["finished", "finished", "teal.filled"],
+      ["offered", "offered", "blue"],
+      ["failed", "failed", "red.rare"],
+    ],
   },
   {
-    title: "Rejections", format: rate, least: 1,
+    title: "Rejections",
+    format: rate,
+    least: 1,
     headline: (point) => [rate(point.rejected), point.rejected > 0 && `${amount(share(point))}% of offered`],
-    series: [["rejected", "rejected", "red.filled"], ["dropped", "evicted or expired", "amber.rare"]],
+    series: [
+      ["rejected", "rejected", "red.filled"],
+      ["dropped", "evicted or expired", "amber.rare"],
+    ],
   },
   {
-    title: "Wait", format: duration, least: 1e-4,
-    headline: (point) => (point.p99 == null && point.oldest ? [duration(point.oldest), "so far"] : [duration(point.p99), "p99"]),
-    series: [["p99", "p99", "violet.filled"], ["p50", "p50", "blue"], ["oldest", "oldest", "amber.rare"]],
+    title: "Wait",
+    format: duration,
+    least: 1e-4,
+    headline: (point) =>
+      point.p99 == null && point.oldest ? [duration(point.oldest), "so far"] : [duration(point.p99), "p99"],
+    series: [
+      ["p99", "p99", "violet.filled"],
+      ["p50", "p50", "blue"],
+      ["oldest", "oldest", "amber.rare"],
+    ],
   },
 ];
 const SHORTEST_SPAN_SECONDS = 10;
@@ -44,26 +73,44 @@ function charts(points, pointer) {
 
   const chart = ({ title, format, least, headline, series }) => {
     const values = (field) => points.map((point) => point[field] ?? 0);
-    const isNeeded = ([field, , classes]) => !/rare|limit/.test(classes) || values(field).some(Boolean);
-    const lines = series.filter(isNeeded);
+    // A series that has stayed at zero is left out if it is optional, and otherwise loses its colour.
+    const lines = series.flatMap(([field, label, classes]) => {
+      if (values(field).some(Boolean)) return [[field, label, classes]];
+      return /rare|limit/.test(classes) ? [] : [[field, label, `${classes}.flat`]];
+    });
     const top = scaleTop(lines, values, least);
     const [figure, note] = headline(shown);
-    return el("figure.chart",
+    return el(
+      "figure.chart",
       el("figcaption", el("h3", title), el("b", figure), el("span", note)),
-      el("div.scale", el("span", format(top)), el("span", pointer == null ? `last ${duration(span)}` : clock(shown.time))),
-      el("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": `${title} over time` },
+      el(
+        "div.scale",
+        el("span", format(top)),
+        el("span", pointer == null ? `last ${duration(span)}` : clock(shown.time)),
+      ),
+      el(
+        "svg",
+        { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": `${title} over time` },
         el("path.grid", { d: "M0 0H100M0 50H100M0 100H100" }),
         lines.map(([field, , classes]) => paths(runs(points, field, x, top), classes)),
-        pointer != null && el("path.cursor", { d: `M${x(shown)} 0V100` })),
-      el("ul.legend", lines.map(([field, label, classes]) => el(`li.${classes}`, label, " ", el("b", format(shown[field]))))));
+        pointer != null && el("path.cursor", { d: `M${x(shown)} 0V100` }),
+      ),
+      el(
+        "ul.legend",
+        lines.map(([field, label, classes]) => el(`li.${classes}`, label, " ", el("b", format(shown[field])))),
+      ),
+    );
   };
   return el("div.charts", CHARTS.map(chart));
 }
 
 /** A limit is the top, unless it is so far off that it would flatten the data. Then it is only in the legend. */
 function scaleTop(lines, values, least) {
-  const highest = (isLimit) => Math.max(0, ...lines.filter(([, , classes]) => (classes === "limit") === isLimit)
-    .flatMap(([field]) => values(field)));
+  const highest = (isLimit) =>
+    Math.max(
+      0,
+      ...lines.filter(([, , classes]) => (classes === "limit") === isLimit).flatMap(([field]) => values(field)),
+    );
   const [data, limit] = [highest(false), highest(true)];
   if (limit > 0 && data <= limit && limit <= 20 * Math.max(data, least)) return limit;
   const needed = Math.max(data, least);
@@ -87,6 +134,8 @@ function paths(runs, classes) {
   // `h0` gives a lone point a length, so that it is drawn as a dot.
   const line = runs.map((run) => `M${run.join("L")}h0`).join("");
   const area = runs.map((run) => `M${run[0][0]},100L${run.join("L")}V100Z`).join("");
-  return [classes.includes("filled") && el(`path.area.${classes}`, { d: area }), el(`path.line.${classes}`, { d: line })];
+  return [
+    classes.includes("filled") && el(`path.area.${classes}`, { d: area }),
+    el(`path.line.${classes}`, { d: line }),
+  ];
 }
-

@@ -56,4 +56,3 @@ function fold(classes, key, opensByDefault, summary, body) {
   const isOpen = foldChoices.get(key) ?? opensByDefault;
   return el(`details.${classes}`, { "data-key": key, open: isOpen && "" }, el("summary", summary), isOpen && body());
 }
-

@@ -2,7 +2,14 @@
 
 const NOTHING = "–";
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const TIME_UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [1e-3, "ms"], [1e-6, "µs"]];
+const TIME_UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+  [1e-3, "ms"],
+  [1e-6, "µs"],
+];
 
 function amount(value) {
   if (value == null) return NOTHING;
@@ -42,4 +49,3 @@ function settings({ core_threads: core, max_threads: max, queue, rejection }) {
   const room = queue === "handoff" ? "hand-off" : `queue of ${amount(queue.bounded)}`;
   return `${threads} · ${room} · when full: ${rejection.block ? `block for ${rejection.block}` : words(rejection)}`;
 }
-

@@ -80,7 +80,8 @@ function findingLabel({ code }) {
 /** A higher `rank` is shown first, and one above zero needs attention. */
 function health({ stats, findings }, point) {
   const isOverload = ({ code }) => code !== "schedule_failing";
-  if (findings.length) return { rank: findings.some(isOverload) ? 4 : 2, tone: "bad", label: findingLabel(findings[0]) };
+  if (findings.length)
+    return { rank: findings.some(isOverload) ? 4 : 2, tone: "bad", label: findingLabel(findings[0]) };
   if (stats.state === "terminated") return { rank: -1, tone: "off", label: "Terminated" };
   if (stats.state !== "running") return { rank: 1, tone: "warn", label: "Shutting down" };
   if (point.rejected + point.dropped > 0) return { rank: 3, tone: "bad", label: "Turning work away" };
@@ -92,4 +93,3 @@ function recentRank({ points }) {
   const recent = points.filter((point) => point.time >= points.at(-1).time - CALM_DOWN_SECONDS);
   return Math.max(...recent.map((point) => point.health.rank));
 }
-

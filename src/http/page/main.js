@@ -8,8 +8,9 @@ const PATIENCE_MS = 10_000;
 const SOURCE = `${location.origin}${location.pathname.replace(/\/$/, "")}.json`;
 
 const main = document.querySelector("main");
-const [summaryLine, connection, outageBanner, pauseButton] =
-  ["summary", "connection", "outage", "pause"].map((id) => document.getElementById(id));
+const [summaryLine, connection, outageBanner, pauseButton] = ["summary", "connection", "outage", "pause"].map((id) =>
+  document.getElementById(id),
+);
 
 let report = null;
 let outage = null;
@@ -18,9 +19,18 @@ let isPaused = false;
 
 function drawPools() {
   if (report.pools.length === 0) {
-    return [el("div.empty", el("h2", "No pools yet"),
-      el("p", "A pool appears here as soon as it is built. If you expected one, check that it joined the ",
-        el("code", "Registry"), " that these routes were given."))];
+    return [
+      el(
+        "div.empty",
+        el("h2", "No pools yet"),
+        el(
+          "p",
+          "A pool appears here as soon as it is built. If you expected one, check that it joined the ",
+          el("code", "Registry"),
+          " that these routes were given.",
+        ),
+      ),
+    ];
   }
   const ranks = new Map(report.pools.map(({ name }) => [name, recentRank(histories.get(name))]));
   const pools = [...report.pools].sort((a, b) => ranks.get(b.name) - ranks.get(a.name));
@@ -34,7 +44,10 @@ function draw() {
   pauseButton.textContent = isPaused ? "Resume" : "Pause";
   main.classList.toggle("stale", outage != null);
   outageBanner.hidden = outage == null;
-  patch(outageBanner, [el("b", outage), el("span", report && ` These figures are from ${clock(report.time)}.`, " Retrying.")]);
+  patch(outageBanner, [
+    el("b", outage),
+    el("span", report && ` These figures are from ${clock(report.time)}.`, " Retrying."),
+  ]);
   if (!report) return;
 
   const troubled = [...histories.values()].filter(({ points }) => points.at(-1).health.rank > 0).length;
@@ -47,7 +60,9 @@ function draw() {
 async function fetchReport() {
   try {
     const response = await fetch(SOURCE, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    return response.ok ? { fresh: await response.json() } : { fault: `The service answered with status ${response.status}.` };
+    return response.ok
+      ? { fresh: await response.json() }
+      : { fault: `The service answered with status ${response.status}.` };
   } catch {
     return { fault: "The service is not answering." };
   }
