@@ -120,7 +120,7 @@ fn a_worker_that_cannot_be_replaced_carries_on() {
 }
 
 #[test]
-fn await_termination_waits_for_a_replacement_too() {
+fn await_termination_waits_for_a_replaced_thread_too() {
     check(|| {
         let exits = Tally::default();
         let counted = exits.clone();

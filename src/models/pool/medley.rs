@@ -6,6 +6,7 @@ use std::time::Duration;
 use shuttle::rand::{Rng, thread_rng};
 
 use super::check;
+use super::timer::ended;
 use crate::models::props::*;
 use crate::sync::JoinHandle;
 use crate::{Growth, Priority, Queue, Rejection, ScheduledPool, TaskHandle, ThreadPool, WorkerThread};
@@ -104,8 +105,6 @@ fn a_scheduled_pool_loses_no_task_whatever_happens() {
         let builder = if one_of([false, true]) { builder.thread_factory(unreliable_factory) } else { builder };
         let pool = builder.build().unwrap();
         perform(&pool, act_on_scheduled);
-        pool.shutdown();
-        pool.await_termination(FOR_EVER).unwrap();
-        balanced(pool.stats());
+        ended(&pool);
     });
 }

@@ -13,7 +13,7 @@ fn started(builder: ScheduledBuilder) -> ScheduledPool {
     pool
 }
 
-fn ended(pool: &ScheduledPool) -> Stats {
+pub(super) fn ended(pool: &ScheduledPool) -> Stats {
     pool.shutdown();
     pool.await_termination(FOR_EVER).unwrap();
     balanced(pool.stats())

@@ -1,8 +1,11 @@
 //! The rules of `engine::idle`, and the wait for rest, with the real workers.
 
+use std::sync::Arc;
+
 use super::{check, race};
 use crate::Queue;
 use crate::models::props::*;
+use crate::sync::{AtomicBool, Relaxed};
 
 #[test]
 fn a_task_reaches_a_worker_that_is_lying_down() {
@@ -41,8 +44,15 @@ fn a_scheduled_task_reaches_a_worker_that_is_lying_down() {
 fn the_last_task_to_end_wakes_wait_idle() {
     check(3, || {
         let (pool, tally) = (warm(pool(1, 1, Queue::Unbounded)), Tally::default());
+        // loom cannot see the count of settled tasks. Racing for this, which orders nothing, has it try the wait both
+        // before and after the task's end.
+        let marker = Arc::new(AtomicBool::new(false));
+        let (started, task, seen) = (Latch::new(1), tally.task(), marker.clone());
+        let start = started.clone();
         race(|| {
-            pool.execute(tally.task()).unwrap();
+            pool.execute(move || _ = (start.arrive(), task(), seen.load(Relaxed))).unwrap();
+            started.wait();
+            marker.store(true, Relaxed);
             pool.wait_idle(FOR_EVER).unwrap();
             assert_eq!(tally.runs(), 1);
         });
