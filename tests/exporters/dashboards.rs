@@ -55,8 +55,9 @@ impl Exported {
                     .extend(pattern.split('|').filter(|value| !exists(value)).map(|value| format!("{label}={value}")));
             }
         }
-        let elsewhere = r"\b(?:by|on|without|ignoring|group_left|group_right) ?\(([\w, ]*)\)|\{\{(\w+)\}\}|\$labels\.(\w+)|\}, (\w+)\)";
-        for list in captures::<4>(elsewhere, query).concat() {
+        let grouping = r"\b(?:by|on|without|ignoring|group_left|group_right) ?\(([\w, ]*)\)";
+        let (legend, annotation, variable) = (r"\{\{(\w+)\}\}", r"\$labels\.(\w+)", r"\}, (\w+)\)");
+        for list in captures::<4>(&[grouping, legend, annotation, variable].join("|"), query).concat() {
             let labels = list.split([',', ' ']).filter(|label| !label.is_empty());
             unknown.extend(labels.filter(|label| !available.contains(*label)).map(str::to_owned));
         }
