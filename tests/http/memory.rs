@@ -78,18 +78,17 @@ fn scrapers_that_stop_reading_do_not_each_pin_a_page() {
 fn connections_that_come_and_stall_leave_memory_flat() {
     let _turn = TURN.lock();
     let server = http::serve(&Registry::new(), ANY_PORT).unwrap();
-    let mut open = std::collections::VecDeque::with_capacity(400);
-    let mut stall = |connections: usize| {
-        for _ in 0..connections / 100 {
+    let mut open = Vec::with_capacity(600);
+    let mut stall_300 = || {
+        for _ in 0..3 {
             open.extend((0..100).map(|_| send(server.local_addr(), &SCRAPE[..20])));
             // Its answer shows that the server has taken all those before it.
             assert_eq!(get(server.local_addr(), "/metrics").status(), 200);
-            open.drain(..open.len().saturating_sub(300));
         }
     };
-    stall(300);
+    stall_300();
     let full = live_bytes();
-    stall(1_000);
+    stall_300();
     eventually("memory is back where it was", || live_bytes() < full + (128 << 10));
     server.stop();
 }

@@ -51,6 +51,18 @@ async fn it_starts_inside_a_runtime_and_outlives_its_handle() {
 }
 
 #[test]
+fn a_scrape_right_after_another_is_fresh() {
+    let registry = Registry::new();
+    let pool = ThreadPool::single("scraped").registry(&registry).build().unwrap();
+    let server = http::serve(&registry, ANY_PORT).unwrap();
+    for tasks in 1..=20 {
+        pool.execute(|| ()).unwrap();
+        assert_eq!(accepted(get(server.local_addr(), "/metrics").body()), tasks);
+    }
+    server.stop();
+}
+
+#[test]
 fn a_hundred_scrapers_at_once_each_see_what_happened_before_they_asked() {
     let (_turn, registry, start) = (MANY_SOCKETS.lock(), Registry::new(), Barrier::new(100));
     let pool = ThreadPool::fixed("scraped", 2).registry(&registry).build().unwrap();
