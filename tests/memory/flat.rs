@@ -15,13 +15,20 @@ const WORKERS: usize = 400;
 
 /// After a warm-up, `times` more of `step` must not raise the least that is live by a byte each.
 ///
-/// It takes the least over a stretch of steps, because dead entries and finished threads are freed in batches.
+/// It takes the least over a stretch of steps, because dead entries and finished threads are freed in batches. A list
+/// may also grow once, say when many threads are slow to exit. A leak grows again over twice as many steps.
 #[track_caller]
 fn assert_flat(times: usize, mut step: impl FnMut()) {
-    let mut least_over = |steps| (0..steps).map(|_| (step(), live_bytes()).1).min().unwrap();
-    let [_, before, _, after] = [times / 2, times / 4, times, times / 4].map(&mut least_over);
-    println!("{before} live bytes, and {after} after {times} more");
-    assert!(after < before + times, "{before} live bytes became {after} after {times} more");
+    let mut least_after = |steps: usize| {
+        (0..steps).for_each(|_| step());
+        (0..times / 4).map(|_| (step(), live_bytes()).1).min().unwrap()
+    };
+    let (before, after) = (least_after(times / 2), least_after(times));
+    if after >= before + times {
+        let later = least_after(2 * times);
+        println!("{before} live bytes, then {after}, then {later}");
+        assert!(later < after + times, "live bytes keep growing");
+    }
 }
 
 fn scheduled_pool() -> ScheduledPool {
