@@ -42,7 +42,7 @@ impl Gate {
     }
 
     /// Takes a ticket if fewer than `capacity` tasks are pending.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&self, capacity: usize) -> Option<Ticket> {
         let seen = &self.producers.seen_releases;
         self.take_if(|next| {
@@ -63,7 +63,7 @@ impl Gate {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_if(&self, has_room: impl Fn(Ticket) -> bool) -> Option<Ticket> {
         let advance = |next| has_room(Ticket(next)).then(|| next.wrapping_add(Ticket::STEP));
         self.producers.tickets.fetch_update(SeqCst, SeqCst, advance).ok().map(Ticket)

@@ -1,6 +1,6 @@
 //! The primitives of a normal build.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) use crossbeam_queue::SegQueue;
 pub(crate) use parking_lot::{Mutex, MutexGuard};
@@ -32,15 +32,24 @@ pub(crate) fn has_finished(thread: &JoinHandle<()>) -> bool {
     thread.is_finished()
 }
 
-/// Polls `ready` for a few microseconds, less and less often. Parking and waking cost more than that.
+/// Polls `ready` for a few microseconds, at a steady pace. Parking and waking cost more than that.
 #[inline]
 pub(crate) fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
-    let backoff = crossbeam_utils::Backoff::new();
-    while !backoff.is_completed() {
-        backoff.snooze();
-        if ready() {
-            return true;
-        }
+    const POLLS: usize = 48;
+    const YIELDS: usize = 6;
+    /// On a busy machine, one yield can take a whole time slice.
+    const YIELD_LIMIT: Duration = Duration::from_micros(100);
+
+    let pause_and_poll = |_| {
+        // Each poll takes a cache line from the thread that is about to write it.
+        (0..4).for_each(|_| std::hint::spin_loop());
+        ready()
+    };
+    (0..POLLS).any(pause_and_poll) || {
+        let start = now();
+        (0..YIELDS).take_while(|_| start.elapsed() < YIELD_LIMIT).any(|_| {
+            yield_now();
+            ready()
+        })
     }
-    false
 }
