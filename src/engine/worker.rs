@@ -10,7 +10,7 @@ use super::lifecycle::Hold;
 use crate::clock::Stamp;
 use crate::event::{EventKind, Posted};
 use crate::label::{ExitReason, IdleAction, RunState};
-use crate::raw::ThreadProbe;
+use crate::raw::{ThreadProbe, sharpen_this_threads_timers};
 use crate::sync::{Deadline, now, spin_until, yield_now};
 use crate::task::Entry;
 
@@ -41,6 +41,9 @@ impl Core {
         self.id.adopt_this_thread();
         if let Some(probe) = ThreadProbe::of_this_thread() {
             worker.probe.get_or_init(|| probe);
+        }
+        if self.timer.is_some() {
+            sharpen_this_threads_timers();
         }
         let _occupied = worker.seat.occupy();
         let mut shift = Shift {

@@ -1,4 +1,4 @@
-//! The stand-in for systems where one thread cannot ask about another.
+//! The stand-ins for other systems, where one thread cannot ask about another.
 
 use std::time::Duration;
 
@@ -20,3 +20,5 @@ impl ThreadProbe {
         match self {}
     }
 }
+
+pub(crate) fn sharpen_this_threads_timers() {}

@@ -1,4 +1,4 @@
-//! What Linux tells about another thread of this process.
+//! Calls to Linux about the threads of this process.
 
 use std::time::Duration;
 
@@ -35,4 +35,11 @@ impl ThreadProbe {
         let name_end = stat.iter().rposition(|&byte| byte == b')')?;
         Some(*stat.get(name_end + 2)? == b'R')
     }
+}
+
+/// Has this thread's timed sleeps end on time. By default the kernel lets each run 50 µs over, to batch wake-ups.
+pub(crate) fn sharpen_this_threads_timers() {
+    const SLACK_NANOS: libc::c_ulong = 1_000;
+    // SAFETY: this option takes one integer and touches no memory. If it fails, timers are only as late as before.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, SLACK_NANOS) };
 }
