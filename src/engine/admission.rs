@@ -13,7 +13,7 @@ use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::raw::Job;
 use crate::sync::Deadline;
 use crate::task::{
-    Alarm, Body, Claim, Context, Entry, NameId, Owner, Priority, Site, Ticket, Timeouts, TimerKey, Unrun,
+    Alarm, Body, Claim, Context, Entry, NameId, Owner, Priority, Site, Ticket, Timeouts, TimerKey, Tracked, Unrun,
 };
 
 /// A task that was not taken. Nothing has been counted for it yet.
@@ -250,7 +250,7 @@ impl Core {
             (entry, task) = entry.into_tracked();
             expiry = Some((Deadline::after(timeout), Alarm::Expire(Arc::downgrade(&task))));
         }
-        if !self.attach(&entry, None) {
+        if matches!(&entry.body, Body::Tracked(task) if !self.attach(&**task, entry.name(), None)) {
             let posted = self.vacate(entry.name(), Unrun::Cancelled);
             return Some((entry, posted));
         }
@@ -263,9 +263,8 @@ impl Core {
     }
 
     /// Tells a tracked task where it waits. False if it has been cancelled.
-    pub(super) fn attach(&self, entry: &Entry, timer_key: Option<TimerKey>) -> bool {
-        let Body::Tracked(task) = &entry.body else { return true };
-        task.control()
-            .attach(Claim { pool: self.id, name: entry.name(), timer_key }, self.me.clone() as Weak<dyn Owner>)
+    #[inline]
+    pub(super) fn attach(&self, task: &dyn Tracked, name: NameId, timer_key: Option<TimerKey>) -> bool {
+        task.control().attach(Claim { pool: self.id, name, timer_key }, self.me.clone() as Weak<dyn Owner>)
     }
 }

@@ -110,6 +110,7 @@ impl ScheduledPool {
         ScheduledTaskBuilder { description: Description::named(name.into()), ..self.options() }
     }
 
+    #[inline]
     fn options(&self) -> ScheduledTaskBuilder<'_> {
         ScheduledTaskBuilder { pool: self, description: Description::default(), missed_ticks: None, after_panic: None }
     }
@@ -124,10 +125,12 @@ impl ScheduledPool {
         self.options().once_with_handle(f, site, NOW)
     }
 
+    #[inline(always)]
     fn offer(&self, entry: Entry, due: Due) -> Result<(), Rejected> {
         self.0.schedule(entry, due).map_err(|refused| self.give_back(refused))
     }
 
+    #[cold]
     fn give_back(&self, refused: Refused) -> Rejected {
         // Reaching the cap on pending tasks asks for no worker.
         if refused.reason != RejectReason::Saturated {
@@ -172,6 +175,7 @@ impl ScheduledTaskBuilder<'_> {
         self
     }
 
+    #[inline(always)]
     fn once(self, body: Body, site: Site, due: Due) -> Result<(), Rejected> {
         self.pool.offer(self.description.entry_in_context(&self.pool.0, body, site), due)
     }

@@ -51,6 +51,16 @@ pub(crate) enum Body {
     Tracked(Arc<dyn Tracked>),
 }
 
+impl Body {
+    #[inline]
+    pub(crate) fn into_tracked(self) -> Arc<dyn Tracked> {
+        match self {
+            Self::Plain(job) => Arc::new(JobCell::new(job)),
+            Self::Tracked(task) => task,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Timeouts {
     pub(crate) queue: Option<Duration>,
@@ -150,10 +160,7 @@ impl Entry {
 
     /// Makes the task one that can be withdrawn.
     pub(crate) fn into_tracked(self) -> (Self, Arc<dyn Tracked>) {
-        let task = match self.body {
-            Body::Plain(job) => Arc::new(JobCell::new(job)),
-            Body::Tracked(task) => task,
-        };
+        let task = self.body.into_tracked();
         (Self { body: Body::Tracked(task.clone()), ..self }, task)
     }
 }

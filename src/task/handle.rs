@@ -120,7 +120,8 @@ impl<T> Drop for TaskHandle<T> {
             self.control().drop_handle();
         }
         if self.is_finished() {
-            drop((!self.is_taken).then(|| self.take_result()));
+            // A task that never ran left nothing of the user's.
+            drop((!self.is_taken && !self.control().is_withdrawn()).then(|| self.take_result()));
         } else if self.interrupt_on_drop {
             self.interrupt();
         }

@@ -18,7 +18,7 @@ pub(crate) use cell::{JobCell, with_handle};
 pub(crate) use context::{Carrier, Context};
 pub(crate) use control::{Claim, Control, Crash, Owner, TimerKey, Tracked, Unrun, abort};
 pub use entry::Priority;
-pub(crate) use entry::{Body, Entry, Site, Ticket, Timeouts};
+pub(crate) use entry::{Body, Entry, Extras, Site, Ticket, Timeouts};
 pub use error::{Interrupted, JoinError, Panic};
 pub use handle::TaskHandle;
 pub(crate) use names::{NAME_SLOTS, NameId, Names, OTHER};

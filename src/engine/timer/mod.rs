@@ -25,7 +25,7 @@ use time::{NEVER, Time, TimeSource};
 use crate::config::{ConfigError, Fault};
 use crate::stats::ScheduleBook;
 use crate::sync::{AtomicU64, Deadline, Mutex, Release};
-use crate::task::{Entry, TimerKey};
+use crate::task::{Body, Entry, Extras, NameId, Priority, Site, TimerKey, Tracked};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TimerOptions {
@@ -80,9 +80,33 @@ struct Book {
     health: ScheduleBook,
 }
 
+/// An [`Entry`] less what only the queue needs. At half the size, a large map misses the cache less often.
 pub(super) struct Timed {
-    entry: Entry,
+    task: Arc<dyn Tracked>,
+    site: Site,
+    extras: Option<Box<Extras>>,
+    name: NameId,
     is_periodic: bool,
+}
+
+impl Timed {
+    #[inline(always)]
+    fn new(entry: Entry, is_periodic: bool) -> Self {
+        Self {
+            name: entry.name(),
+            task: entry.body.into_tracked(),
+            site: entry.site,
+            extras: entry.extras,
+            is_periodic,
+        }
+    }
+
+    #[inline(always)]
+    fn into_entry(self) -> Entry {
+        let mut entry = Entry::new(Body::Tracked(self.task), self.site, self.name, Priority::Normal);
+        entry.extras = self.extras;
+        entry
+    }
 }
 
 impl Book {

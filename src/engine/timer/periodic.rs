@@ -111,7 +111,7 @@ impl Periodic {
         let mut entry = Entry::new(Body::Tracked(run), self.site, self.name, Priority::Normal);
         entry.set_own_timeouts(self.timeouts);
         // Nobody can have cancelled it: the job's lock is held.
-        matches!(self.core.file_timed(book, Timed { entry, is_periodic: true }, due), Ok(true))
+        matches!(self.core.file_timed(book, Timed::new(entry, true), due), Ok(true))
     }
 
     fn after_run(self: &Arc<Self>, outcome: Outcome, shield: &Shield) {

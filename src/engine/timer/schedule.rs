@@ -10,7 +10,7 @@ use crate::event::Posted;
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::stats::Stats;
 use crate::sync::{Acquire, MutexGuard};
-use crate::task::{Body, Entry, TimerKey, Unrun};
+use crate::task::{Entry, TimerKey, Unrun};
 
 /// The most tasks promoted under one hold of the lock.
 const BATCH: usize = 64;
@@ -28,10 +28,7 @@ impl Core {
             Ok(book) => book,
             Err(reason) => return Err(Refused { entry, reason }),
         };
-        if matches!(entry.body, Body::Plain(_)) {
-            entry = entry.into_tracked().0;
-        }
-        match self.file_timed(&mut book, Timed { entry, is_periodic: false }, due) {
+        match self.file_timed(&mut book, Timed::new(entry, false), due) {
             Ok(wants_watcher) => {
                 book.outstanding += 1;
                 drop(book);
@@ -90,11 +87,12 @@ impl Core {
     }
 
     /// True if a worker must be woken to watch for it. Gives the entry back if its task has been cancelled.
+    #[inline(always)]
     pub(super) fn file_timed(&self, book: &mut Book, timed: Timed, due: Time) -> Result<bool, Entry> {
         book.last_id += 1;
         let key = (due, book.last_id);
-        if !self.attach(&timed.entry, Some(key)) {
-            return Err(timed.entry);
+        if !self.attach(&*timed.task, timed.name, Some(key)) {
+            return Err(timed.into_entry());
         }
         book.entries.insert(key, timed);
         self.timer().note_change(book);
@@ -140,7 +138,8 @@ impl Core {
         for _ in 0..BATCH {
             let Some(first) = book.entries.first_entry().filter(|first| first.key().0 <= now) else { break };
             // One that is being cancelled moves too: its canceller will miss it here, and treat it as queued.
-            let ((due, _), Timed { mut entry, is_periodic }) = first.remove_entry();
+            let ((due, _), timed) = first.remove_entry();
+            let (is_periodic, mut entry) = (timed.is_periodic, timed.into_entry());
             entry.stamp = self.clock.ago(Duration::from_nanos(now - due));
             entry.set_ticket(self.gate.take_unlimited());
             news.extend(self.record_accepted(entry.name()));
@@ -156,12 +155,15 @@ impl Core {
     }
 
     /// The first half of ending a withdrawn task, if it is still in the book.
+    #[inline(always)]
     pub(in crate::engine) fn unschedule(&self, key: TimerKey, why: Unrun) -> Option<Removed> {
         self.take_timed(&mut self.timer().book.lock(), key, why)
     }
 
+    #[inline(always)]
     fn take_timed(&self, book: &mut Book, key: TimerKey, why: Unrun) -> Option<Removed> {
-        let Timed { entry, is_periodic } = book.entries.remove(&key)?;
+        let timed = book.entries.remove(&key)?;
+        let (is_periodic, entry) = (timed.is_periodic, timed.into_entry());
         self.timer().note_change(book);
         let mut news = Vec::new();
         if !is_periodic {
@@ -177,9 +179,8 @@ impl Core {
     pub(in crate::engine) fn sweep_timer(&self, why: Unrun, doomed: impl Fn((Time, bool)) -> bool) -> Vec<Removed> {
         let Some(timer) = &self.timer else { return Vec::new() };
         let mut book = timer.book.lock();
-        let wins =
-            |timed: &Timed| matches!(&timed.entry.body, Body::Tracked(task) if task.control().withdraw().is_some());
-        let won = book.entries.iter().filter(|(key, timed)| doomed((key.0, timed.is_periodic)) && wins(timed));
+        let is_doomed = |(key, timed): &(&TimerKey, &Timed)| doomed((key.0, timed.is_periodic));
+        let won = book.entries.iter().filter(is_doomed).filter(|(_, timed)| timed.task.control().withdraw().is_some());
         let keys: Vec<_> = won.map(|(key, _)| *key).collect();
         keys.into_iter().filter_map(|key| self.take_timed(&mut book, key, why)).collect()
     }
