@@ -21,7 +21,7 @@ struct Arguments {
     #[arg(long, default_value = "")]
     peers: String,
     /// How many times each pool runs each workload.
-    #[arg(long, default_value_t = 11)]
+    #[arg(long, default_value_t = 15)]
     rounds: usize,
     /// Write the ratios to other pools to this file, as an SVG chart.
     #[arg(long)]

@@ -15,6 +15,7 @@ use crate::tally;
 const SHAPE: Shape = (1, 2);
 /// Long enough for several scrapes.
 const LONG_RUN: u64 = 8 * TASKS;
+const BACKLOG: u64 = 10_000_000;
 const SCRAPE_GAP: Duration = Duration::from_millis(100);
 
 pub fn run(bench: &mut Bench) {
@@ -32,7 +33,7 @@ pub fn run(bench: &mut Bench) {
     versus("with a scrape every 100 ms", "itself, unscraped", &scraped, &unscraped);
     versus("with a publish every 100 ms", "itself, unscraped", &|| exported_by(publisher), &unscraped);
 
-    versus("10,000,000 queued", "itself, 100,000 queued", &|| backlog(10_000_000), &|| backlog(100_000));
+    versus("10,000,000 queued", "itself, 100,000 queued", &|| backlog(1), &|| backlog(100));
     let with_workers = |workers| empty_tasks(Glass::new(workers, Queue::Unbounded), (1, workers));
     versus("1,000 workers", "itself, 64 workers", &|| with_workers(1_000), &|| with_workers(64));
     versus("render after 10,000,000 tasks", "itself, after 1,000", &|| render(1, 10_000_000), &|| render(1, 1_000));
@@ -71,17 +72,26 @@ fn exported_by<E: FnMut() + Send>(exporter: impl FnOnce(Registry) -> E) -> [f64;
     })
 }
 
-/// Time per task to queue them all behind a held worker, and then to run them.
-fn backlog(tasks: u64) -> [f64; 1] {
-    let (pool, gate) = (Glass::new(1, Queue::Unbounded).warmed(1), Arc::new(Barrier::new(2)));
-    let held = gate.clone();
-    pool.execute(move || _ = held.wait());
-    tally::reset();
+/// Time per task to queue `BACKLOG` tasks behind held workers, shared among `pools`, and then to run each pool's in turn.
+/// The total is the same for every depth, or this would measure the OS's cost of fresh memory.
+fn backlog(pools: u64) -> [f64; 1] {
+    let held_pool = |_| {
+        let (pool, gate) = (Glass::new(1, Queue::Unbounded).warmed(1), Arc::new(Barrier::new(2)));
+        let held = gate.clone();
+        pool.execute(move || _ = held.wait());
+        (pool, gate)
+    };
+    let (pools, depth): (Vec<_>, _) = ((0..pools).map(held_pool).collect(), BACKLOG / pools);
     let start = Instant::now();
-    (0..tasks).for_each(|id| pool.execute(move || tally::count(id)));
-    gate.wait();
-    tally::await_all(tasks);
-    [start.elapsed().as_nanos() as f64 / tasks as f64]
+    for (pool, _) in &pools {
+        (0..depth).for_each(|id| pool.execute(move || tally::count(id)));
+    }
+    for (_, gate) in &pools {
+        tally::reset();
+        gate.wait();
+        tally::await_all(depth);
+    }
+    [start.elapsed().as_nanos() as f64 / BACKLOG as f64]
 }
 
 /// Time per pool.

@@ -44,11 +44,14 @@ pub fn run(bench: &mut Bench) {
 
 pub fn run_scaling(bench: &mut Bench) {
     let anywhere = |id: u64| HOUR + Duration::from_nanos(fastrand::Rng::with_seed(id).u64(..HOUR.as_nanos() as u64));
-    let pools = vec![
-        subject("glasspool", move || cancels_among(1_000_000, anywhere)),
-        peer("itself, 100,000 pending", move || cancels_among(100_000, anywhere)),
-    ];
-    bench.compare(["schedule then cancel, 1,000,000 pending"], pools);
+    let delays: [(_, &dyn Fn(u64) -> Duration); 2] = [("equal", &|_| HOUR), ("random", &anywhere)];
+    for (kind, delay) in delays {
+        let pools = vec![
+            subject("glasspool", move || cancels_among(1_000_000, delay)),
+            peer("itself, 100,000 pending", move || cancels_among(100_000, delay)),
+        ];
+        bench.compare([&format!("schedule then cancel among 1,000,000, {kind} delays")], pools);
+    }
 }
 
 fn lateness<P>(pool: P, schedule: impl Fn(&P, Duration, Box<dyn FnOnce() + Send>)) -> [f64; 1] {
