@@ -123,7 +123,7 @@ labelled! {
         Limit = "limit",
         /// The pool has been shut down.
         Shutdown = "shutdown",
-        /// The OS or the thread factory did not start the thread.
+        /// The OS or the thread factory did not start the thread, or the OS did not start the one that enforces timeouts.
         Spawn = "spawn",
     }
 }

@@ -102,7 +102,10 @@ impl Core {
         if timeouts != entry.timeouts() {
             entry.extras().timeouts = timeouts;
         }
-        timeouts == Timeouts::default() || !self.ctl.load().is_running() || self.ensure_watchdog()
+        let report = |error| self.report_start_failure(StartFailure::Spawn, Some(format!("the watchdog: {error}")));
+        timeouts == Timeouts::default()
+            || !self.ctl.load().is_running()
+            || self.ensure_watchdog().map_err(report).is_ok()
     }
 
     #[inline(always)]

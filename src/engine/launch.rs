@@ -62,7 +62,8 @@ impl Launcher {
 
 /// A worker that needs a thread. A [thread factory](crate::Builder::thread_factory) calls [`run`](Self::run) on one.
 ///
-/// If it is dropped unrun, the start counts as failed and no task is lost.
+/// If it is dropped unrun, the start counts as failed, and its first task goes back to the submitter or into the queue.
+/// Queued tasks end as [`Drained`](crate::Outcome::Drained) only if the pool is left with no way to start a thread.
 pub struct WorkerThread(Arc<Pad>);
 
 struct Pad {

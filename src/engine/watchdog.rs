@@ -1,5 +1,6 @@
 //! The helper thread that enforces timeouts and retries a failed spawn. A pool that needs neither never starts it.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,22 +27,21 @@ struct Rescue {
 }
 
 impl Core {
-    /// False if the thread cannot be started.
-    pub(super) fn ensure_watchdog(&self) -> bool {
-        self.watchdog.is_started.load(Acquire) || self.start_watchdog()
+    pub(super) fn ensure_watchdog(&self) -> io::Result<()> {
+        if self.watchdog.is_started.load(Acquire) { Ok(()) } else { self.start_watchdog() }
     }
 
     #[cold]
-    fn start_watchdog(&self) -> bool {
+    fn start_watchdog(&self) -> io::Result<()> {
         let _starting = self.watchdog.starting.lock();
         if !self.watchdog.is_started.load(Acquire) {
             let core = self.shared();
             let builder = thread::Builder::new().name(format!("{}-watchdog", self.name));
-            let Ok(thread) = builder.spawn(move || core.watch()) else { return false };
+            let thread = builder.spawn(move || core.watch())?;
             self.crew.lock().unjoined.push(Arc::new(Mutex::new(Some(thread))));
             self.watchdog.is_started.store(true, Release);
         }
-        true
+        Ok(())
     }
 
     fn watch(&self) {
@@ -91,7 +91,7 @@ impl Core {
     }
 
     fn retry_later(&self, state: RunState) -> bool {
-        if !self.ensure_watchdog() {
+        if self.ensure_watchdog().is_err() {
             return false;
         }
         let mut rescue = self.watchdog.rescue.lock();

@@ -136,6 +136,9 @@ fn when_not_even_a_helper_thread_can_start_a_timeout_is_refused_and_waiting_stil
         assert!(pool.prestart_core_thread());
         let _shortage = Shortage::begin();
         assert_names_the_cause(&pool.task("timed").run_timeout(GUARD).execute(|| ()).unwrap_err());
+        assert_eq!(pool.stats().worker_start_failures.get(StartFailure::Spawn), 1);
+        let finding = pool.diagnose().remove(0).to_string();
+        assert!(finding.contains("cannot start one") && finding.contains("the watchdog: "), "{finding}");
         pool.execute(|| ()).unwrap();
         end(&pool);
         assert_eq!((pool.stats().succeeded, pool.stats().rejected), (1, 1));
