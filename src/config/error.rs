@@ -15,18 +15,29 @@ const NAME_LIMIT: usize = 128;
 pub struct ConfigError(Fault);
 
 impl ConfigError {
-    /// The name of the setting at fault: a field of [`Config`](crate::Config), `"name"` or `"max_pending"`.
+    /// The name of the setting at fault: a field of [`Config`](crate::Config) or `"name"`, and for a scheduled pool
+    /// also `"threads"` or `"max_pending"`.
     pub fn setting(&self) -> &'static str {
         match self.0 {
             Fault::CoreAboveMax { .. } | Fault::CoreOutOfRange(_) => "core_threads",
             Fault::MaxOutOfRange(_) => "max_threads",
+            Fault::ThreadsOutOfRange(_) => "threads",
             Fault::ZeroCapacity | Fault::HandoffSwitched => "queue",
             Fault::ZeroPending => "max_pending",
-            Fault::ZeroKeepAlive => "keep_alive",
+            Fault::ZeroKeepAlive | Fault::ZeroScheduledKeepAlive => "keep_alive",
             Fault::NothingToEvict => "rejection",
             Fault::ZeroTimeout(setting) | Fault::SingleResized(setting) => setting,
             Fault::EmptyName | Fault::LongName(_) | Fault::BadCharacter(_) => "name",
         }
+    }
+
+    /// The same fault in the terms of a scheduled pool, which has one size and no `core_timeout`.
+    pub(crate) fn for_scheduled_pool(self) -> Self {
+        Self(match self.0 {
+            Fault::MaxOutOfRange(threads) => Fault::ThreadsOutOfRange(threads),
+            Fault::ZeroKeepAlive => Fault::ZeroScheduledKeepAlive,
+            fault => fault,
+        })
     }
 }
 
@@ -44,12 +55,16 @@ pub(crate) enum Fault {
     CoreOutOfRange(usize),
     #[error("max_threads is {0}: choose a number of threads from 1 to {THREAD_LIMIT}")]
     MaxOutOfRange(usize),
+    #[error("threads is {0}: choose a number from 1 to {THREAD_LIMIT}")]
+    ThreadsOutOfRange(usize),
     #[error("queue is Bounded(0): give it a capacity of 1 or more, or use Queue::Handoff to queue nothing")]
     ZeroCapacity,
     #[error("max_pending is zero, which admits no task: raise it, or leave it unset for no limit")]
     ZeroPending,
     #[error("keep_alive is zero while core_timeout is on: raise keep_alive or turn core_timeout off")]
     ZeroKeepAlive,
+    #[error("keep_alive is zero: raise it, or leave it unset to keep the threads")]
+    ZeroScheduledKeepAlive,
     #[error("rejection is DiscardOldest, but a Handoff queue holds nothing to evict: use Discard or a Bounded queue")]
     NothingToEvict,
     #[error("{0} is zero, which no task can meet: raise it, or leave it unset for no limit")]

@@ -74,7 +74,7 @@ impl ScheduledBuilder {
     /// Checks the settings and makes the pool. It starts no thread until there is work.
     pub fn build(mut self) -> Result<ScheduledPool, ConfigError> {
         self.blueprint.timer = Some(self.timer);
-        self.build_owned().map(ScheduledPool)
+        self.build_owned().map(ScheduledPool).map_err(ConfigError::for_scheduled_pool)
     }
 }
 

@@ -63,7 +63,8 @@ impl ScheduledPool {
 
     /// Changes the number of threads. Surplus ones exit as soon as they are not running a task.
     pub fn resize(&self, threads: usize) -> Result<(), ConfigError> {
-        self.0.reconfigure(|config| (config.core_threads, config.max_threads) = (threads, threads))
+        let resized = self.0.reconfigure(|config| (config.core_threads, config.max_threads) = (threads, threads));
+        resized.map_err(ConfigError::for_scheduled_pool)
     }
 }
 

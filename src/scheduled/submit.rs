@@ -98,7 +98,7 @@ macro_rules! scheduling_methods {
 impl ScheduledPool {
     scheduling_methods!(self: &Self);
 
-    /// Offers a rejected or drained task again, to run now.
+    /// Offers a rejected or drained task again, to run now. A scheduled pool has one priority, so the task's is ignored.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
         self.offer(task.into_entry(self.0.names()), NOW)
     }

@@ -185,6 +185,6 @@ fn bad_settings_are_refused_by_name() {
     let setting = |builder: crate::ScheduledBuilder| builder.build().unwrap_err().setting();
     assert_eq!(setting(ScheduledPool::builder("jobs", 1).max_pending(0)), "max_pending");
     assert_eq!(setting(ScheduledPool::builder("jobs", 1).keep_alive(Duration::ZERO)), "keep_alive");
-    assert_eq!(setting(ScheduledPool::builder("jobs", 0)), "max_threads");
+    assert_eq!(setting(ScheduledPool::builder("jobs", 0)), "threads");
     assert_eq!(setting(ScheduledPool::builder("", 1)), "name");
 }

@@ -42,7 +42,7 @@ fn growing_starts_threads_for_what_is_scheduled_and_shrinking_retires_them() {
 
     pool.resize(1).unwrap();
     eventually("two workers have exited", || pool.stats().worker_exits.get(ExitReason::Resized) == 2);
-    assert_eq!(pool.resize(0).unwrap_err().setting(), "max_threads");
+    assert_eq!(pool.resize(0).unwrap_err().setting(), "threads");
     assert_eq!((pool.stats().threads, pool.stats().max_threads, pool.stats().reconfigurations), (1, 1, 2));
     pool.jump(HOUR);
     result(last).unwrap();
