@@ -92,6 +92,12 @@ impl Events {
         next_or_end().or_else(|| self.0.arrival.wait_for(Deadline::after(timeout), next_or_end)).flatten()
     }
 
+    /// Whether the pool has terminated and every event has been read. It tells the end from a timeout or a lull.
+    pub fn is_ended(&self) -> bool {
+        let contents = self.0.contents.lock();
+        contents.ended && contents.events.is_empty()
+    }
+
     /// How many events this subscription has missed because it was full.
     pub fn dropped(&self) -> u64 {
         self.0.contents.lock().dropped

@@ -135,8 +135,12 @@ fn a_subscription_starts_now_and_costs_nothing_once_dropped() {
     run(&pool, || ());
     let events = pool.subscribe(8);
     assert_eq!((events.try_recv(), events.recv_timeout(Duration::ZERO)), (None, None));
+    assert!(!events.is_ended());
     pool.task("later").execute(|| ()).unwrap();
     assert_eq!(events.recv_timeout(GUARD).unwrap().kind().to_string(), r#"task "later" accepted"#);
     assert_eq!(finish(&pool).events_dropped, 0);
     assert_eq!(pool.subscribe(8).recv(), None);
+    assert!(!events.is_ended(), "some events are unread");
+    while events.try_recv().is_some() {}
+    assert!(events.is_ended());
 }
