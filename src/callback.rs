@@ -12,7 +12,7 @@ pub(crate) type Payload = Box<dyn Any + Send>;
 /// Runs user code, and gives its panic back as a value.
 #[inline]
 pub(crate) fn catch<T>(user_code: impl FnOnce() -> T) -> Result<T, Payload> {
-    // No pool state is ever half-updated while user code runs (invariant 4).
+    // No pool state is ever half-updated while user code runs.
     catch_unwind(AssertUnwindSafe(user_code))
 }
 

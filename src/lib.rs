@@ -65,6 +65,10 @@ pub use scheduled::{
 pub use stats::{BUCKETS, Counts, Histogram, ScheduleStats, Stats, TaskInfo, TaskStats};
 pub use task::{Interrupted, JoinError, Panic, Priority, Rejected, Task, TaskHandle, current};
 
+#[cfg(all(doctest, feature = "http"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/scheduling.md")]
 struct SchedulingPage;

@@ -48,8 +48,8 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_events_dropped_total",
         kind: Counter,
         labels: &[],
-        help: "Events that a listener missed. A rise means that a subscription is read too slowly. No other metric is \
-               affected.",
+        help: "Events that a listener missed. A rise means that a subscription is read too slowly, or that an \
+               observer keeps causing events. No other metric is affected.",
         source: Pool(|pool, out| out.one(pool.events_dropped)),
     },
     Metric {
@@ -133,7 +133,8 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_worker_exits_total",
         kind: Counter,
         labels: &["reason"],
-        help: "Workers that exited. The reason panic means that a task with no handle panicked.",
+        help: "Workers that exited. The reason panic means that a task with no handle panicked, or that a thread \
+               factory dropped a worker that had been counted.",
         source: Pool(|pool, out| out.each(&pool.worker_exits)),
     },
     // The queue
@@ -194,8 +195,8 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_tasks_finished_total",
         kind: Counter,
         labels: &["outcome"],
-        help: "Accepted tasks that reached their one outcome, counted before the result is visible. Evicted, expired \
-               and drained tasks never ran.",
+        help: "Accepted tasks that reached their one outcome, counted before the result is visible. Cancelled, \
+               evicted, expired and drained tasks never ran.",
         source: Task(|task, out| out.each(&task.finished)),
     },
     Metric {

@@ -221,6 +221,7 @@ macro_rules! builder_methods {
             /// Adds a function that hears every event, on the thread where it happens.
             ///
             /// It delays that thread, so keep it short. It may call the pool. Its panics are counted and go no further.
+            /// Events that it causes reach the observers too, up to 8 calls deep. Deeper ones count as dropped.
             pub fn observer(mut self, f: impl Fn(&$crate::Event) + Send + Sync + 'static) -> Self {
                 self.blueprint.observers.push(Box::new(f));
                 self

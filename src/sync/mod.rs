@@ -1,7 +1,7 @@
-//! Every primitive that threads of a pool synchronise through.
+//! The primitives that threads of a pool synchronise through.
 //!
 //! `--cfg glasspool_loom` or `--cfg glasspool_shuttle` swaps them for a model checker's, so the models run the real
-//! code. Counters that only statistics read use `std`'s atomics directly and stay out of the models.
+//! code. Statistics and a few hints use `std`'s atomics directly, to keep the models small; docs/guarantees.md lists them.
 
 #[cfg_attr(not(any(glasspool_loom, glasspool_shuttle)), path = "real.rs")]
 #[cfg_attr(any(glasspool_loom, glasspool_shuttle), path = "model/mod.rs")]

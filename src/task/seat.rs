@@ -16,7 +16,7 @@ per_thread! {
 pub(crate) struct Seat {
     /// Goes up as each run begins and ends, so it is odd during one.
     run: atomic::AtomicU64,
-    /// The latest run that was interrupted. A late interrupt names an earlier run, and misses (invariant 5).
+    /// The latest run that was interrupted. A late interrupt names an earlier run, and misses.
     interrupted: AtomicU64,
     failed: atomic::AtomicBool,
     failure: Mutex<Option<String>>,

@@ -92,6 +92,5 @@ pub fn assert_at_rest(stats: &Stats, books: &Books) {
 pub fn assert_terminated(stats: &Stats, books: &Books) {
     assert_eq!((stats.state, stats.threads), (RunState::Terminated, 0), "{stats:#?}");
     assert_eq!(stats.worker_start_failures.get(StartFailure::Spawn), books.refused_threads.get(), "{stats:#?}");
-    let never_exited = stats.worker_starts.total().checked_sub(stats.worker_exits.total());
-    assert!(never_exited.is_some_and(|workers| workers <= books.dropped_workers.get()), "{stats:#?}");
+    assert_eq!(stats.worker_starts.total(), stats.worker_exits.total(), "{stats:#?}");
 }

@@ -40,8 +40,6 @@ pub struct Books {
     pub panicked: Count,
     pub failed: Count,
     pub refused_threads: Count,
-    /// The refusals that the pool may have heard of only after it had counted a start.
-    pub dropped_workers: Count,
     pub factory_is_failing: AtomicBool,
     /// Set once a shutdown has returned.
     pub is_shut_down: AtomicBool,

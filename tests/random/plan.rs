@@ -174,7 +174,6 @@ fn factory(rng: Rng, refusals: u8, books: Arc<Books>) -> impl Fn(WorkerThread) -
         }
         books.refused_threads.bump();
         if manner < 30 {
-            books.dropped_workers.bump();
             // Now and then, later than the pool waits to hear of it.
             let delay = Duration::from_millis(if manner == 0 { 25 } else { 0 });
             return worker.builder().spawn(move || {
