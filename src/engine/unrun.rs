@@ -99,9 +99,8 @@ impl Core {
 }
 
 impl Owner for Core {
-    fn let_go(&self, task: &dyn Tracked, claim: Claim, why: Unrun) {
-        if let Some(removed) = claim.timer_key.and_then(|key| self.unschedule(key, why)) {
-            self.conclude(removed, false);
+    fn let_go(&self, task: &dyn Tracked, claim: &Claim, why: Unrun) {
+        if claim.timer_key.is_some_and(|key| self.unschedule(key, why)) {
             return;
         }
         let posted = self.vacate(claim.name, why);

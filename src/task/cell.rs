@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use super::{Body, Control, Crash, JoinError, Panic, TaskHandle, Tracked, Unrun};
 use crate::callback::{Shield, catch};
 use crate::raw::Job;
-use crate::sync::Mutex;
+use crate::sync::BriefLock;
 
 /// A tracked task as its handle sees it.
 pub(super) trait Joinable<T>: Send + Sync {
@@ -17,13 +17,13 @@ pub(super) trait Joinable<T>: Send + Sync {
 
 #[inline]
 pub(crate) fn with_handle<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> (Body, TaskHandle<T>) {
-    let cell = Arc::new(ResultCell { control: Control::with_handle(), stage: Mutex::new(Stage::Ready(f)) });
+    let cell = Arc::new(ResultCell { control: Control::with_handle(), stage: BriefLock::new(Stage::Ready(f)) });
     (Body::Tracked(cell.clone()), TaskHandle::new(cell))
 }
 
 struct ResultCell<F, T> {
     control: Control,
-    stage: Mutex<Stage<F, T>>,
+    stage: BriefLock<Stage<F, T>>,
 }
 
 enum Stage<F, T> {
@@ -92,12 +92,12 @@ impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Joinable<T> for Resul
 /// A task with no handle that a deadline or the timer must still be able to withdraw.
 pub(crate) struct JobCell {
     control: Control,
-    job: Mutex<Option<Job>>,
+    job: BriefLock<Option<Job>>,
 }
 
 impl JobCell {
     pub(crate) fn new(job: Job) -> Self {
-        Self { control: Control::default(), job: Mutex::new(Some(job)) }
+        Self { control: Control::default(), job: BriefLock::new(Some(job)) }
     }
 
     fn take_job(&self) -> Job {

@@ -16,7 +16,7 @@ use super::{Interrupter, NameId};
 use crate::callback::{Payload, PoolId, Shield};
 use crate::label::Outcome;
 use crate::raw::Job;
-use crate::sync::{Acquire, AtomicBool, Mutex, MutexGuard, Release, Waiter};
+use crate::sync::{Acquire, AtomicBool, BriefGuard, BriefLock, Release, Waiter};
 
 pub(crate) trait Tracked: Send + Sync {
     fn control(&self) -> &Control;
@@ -82,7 +82,7 @@ pub(crate) struct Claim {
 /// The pool that a task waits in.
 pub(crate) trait Owner: Send + Sync {
     /// Does rules 2 and 3 for a task that was withdrawn from outside the queue.
-    fn let_go(&self, task: &dyn Tracked, claim: Claim, why: Unrun);
+    fn let_go(&self, task: &dyn Tracked, claim: &Claim, why: Unrun);
 }
 
 #[derive(Default)]
@@ -97,7 +97,7 @@ enum Phase {
 
 #[derive(Default)]
 pub(crate) struct Control {
-    state: Mutex<State>,
+    state: BriefLock<State>,
     withdrawn: AtomicBool,
     published: AtomicBool,
 }
@@ -117,10 +117,11 @@ pub(crate) struct Withdrawn(pub(crate) Option<(Claim, Weak<dyn Owner>)>);
 
 impl Control {
     pub(super) fn with_handle() -> Self {
-        Self { state: Mutex::new(State { has_handle: true, ..State::default() }), ..Self::default() }
+        Self { state: BriefLock::new(State { has_handle: true, ..State::default() }), ..Self::default() }
     }
 
     /// False if the task was cancelled before it got here.
+    #[inline]
     pub(crate) fn attach(&self, claim: Claim, owner: Weak<dyn Owner>) -> bool {
         let mut state = self.state.lock();
         let detached = matches!(state.phase, Phase::Detached);
@@ -144,6 +145,7 @@ impl Control {
         self.state.lock().phase = Phase::Detached;
     }
 
+    #[inline(always)]
     pub(crate) fn withdraw(&self) -> Option<Withdrawn> {
         let State { phase, owner, .. } = &mut *self.state.lock();
         if matches!(phase, Phase::Running(_) | Phase::Ended) {
@@ -186,7 +188,8 @@ impl Control {
         is_quiet.then(|| self.publish_locked(state, shield)).is_some()
     }
 
-    fn publish_locked(&self, mut state: MutexGuard<'_, State>, shield: &Shield) {
+    #[inline(always)]
+    fn publish_locked(&self, mut state: BriefGuard<'_, State>, shield: &Shield) {
         state.phase = Phase::Ended;
         let waiter = state.waiter.take();
         self.published.store(true, Release);
@@ -225,7 +228,8 @@ impl Control {
 /// Ends a task that has not started. False if it is too late.
 pub(crate) fn abort(task: &dyn Tracked, why: Unrun) -> bool {
     let Some(Withdrawn(place)) = task.control().withdraw() else { return false };
-    let place: Option<(Claim, Arc<dyn Owner>)> = place.and_then(|(claim, owner)| Some((claim, owner.upgrade()?)));
+    let place: Option<(&Claim, Arc<dyn Owner>)> =
+        place.as_ref().and_then(|(claim, owner)| Some((claim, owner.upgrade()?)));
     match place {
         Some((claim, owner)) => owner.let_go(task, claim, why),
         None => drop(task.abandon(why, false, &Shield::default())),

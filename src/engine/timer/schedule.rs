@@ -154,25 +154,34 @@ impl Core {
         news
     }
 
-    /// The first half of ending a withdrawn task, if it is still in the book.
-    #[inline(always)]
-    pub(in crate::engine) fn unschedule(&self, key: TimerKey, why: Unrun) -> Option<Removed> {
-        self.take_timed(&mut self.timer().book.lock(), key, why)
+    /// Ends a withdrawn task. False if it is no longer in the book.
+    ///
+    /// Most timeouts end here, so it does without a [`Removed`], which is slow to copy.
+    pub(in crate::engine) fn unschedule(&self, key: TimerKey, why: Unrun) -> bool {
+        let mut news = Vec::new();
+        let Some(timed) = self.take_timed(&mut self.timer().book.lock(), key, why, &mut news) else { return false };
+        let was_counted = !timed.is_periodic;
+        self.announce(news);
+        timed.task.abandon(why, false, &self.shield);
+        self.shield.discard(timed);
+        if was_counted {
+            self.settle_elsewhere();
+        }
+        self.try_terminate();
+        true
     }
 
     #[inline(always)]
-    fn take_timed(&self, book: &mut Book, key: TimerKey, why: Unrun) -> Option<Removed> {
+    fn take_timed(&self, book: &mut Book, key: TimerKey, why: Unrun, news: &mut Vec<Posted>) -> Option<Timed> {
         let timed = book.entries.remove(&key)?;
-        let (is_periodic, entry) = (timed.is_periodic, timed.into_entry());
         self.timer().note_change(book);
-        let mut news = Vec::new();
-        if !is_periodic {
+        if !timed.is_periodic {
             // It will never fall due, so it is accepted now, to have its outcome.
-            news.extend(self.record_accepted(entry.name()));
-            news.extend(self.record_unrun(entry.name(), why));
+            news.extend(self.record_accepted(timed.name));
+            news.extend(self.record_unrun(timed.name, why));
             book.outstanding -= 1;
         }
-        Some(Removed { entry, why, news, was_counted: !is_periodic })
+        Some(timed)
     }
 
     /// Withdraws the tasks for which `doomed`, given the due time and whether it is periodic, is true.
@@ -182,7 +191,12 @@ impl Core {
         let is_doomed = |(key, timed): &(&TimerKey, &Timed)| doomed((key.0, timed.is_periodic));
         let won = book.entries.iter().filter(is_doomed).filter(|(_, timed)| timed.task.control().withdraw().is_some());
         let keys: Vec<_> = won.map(|(key, _)| *key).collect();
-        keys.into_iter().filter_map(|key| self.take_timed(&mut book, key, why)).collect()
+        let remove = |key| {
+            let mut news = Vec::new();
+            let timed = self.take_timed(&mut book, key, why, &mut news)?;
+            Some(Removed { was_counted: !timed.is_periodic, entry: timed.into_entry(), why, news })
+        };
+        keys.into_iter().filter_map(remove).collect()
     }
 
     pub(in crate::engine) fn cancel_timed_work_at_shutdown(&self) {
