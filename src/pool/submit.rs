@@ -186,7 +186,7 @@ impl<'a> TaskBuilder<'a> {
     #[track_caller]
     #[inline]
     pub fn execute(self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer_job(Job::from_fn(f), Location::caller())
+        self.offer_job(|| Job::from_fn(f), Location::caller())
     }
 
     /// As [`ThreadPool::submit`].
@@ -200,7 +200,7 @@ impl<'a> TaskBuilder<'a> {
     /// As [`ThreadPool::execute_runnable`].
     #[track_caller]
     pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_job(Job::new(runnable), Location::caller())
+        self.offer_job(|| Job::new(runnable), Location::caller())
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if
@@ -235,13 +235,14 @@ impl<'a> TaskBuilder<'a> {
         async { admission.await.map(|()| handle) }
     }
 
+    /// Makes the job last, in its place: moving a value that has only just been written stalls the CPU.
     #[inline(always)]
-    fn offer_job(self, job: Job, site: Site) -> Result<(), Rejected> {
+    fn offer_job(self, job: impl FnOnce() -> Job, site: Site) -> Result<(), Rejected> {
         let Description { name, priority, timeouts } = &self.description;
         let has_options = *priority != Priority::Normal || *timeouts != Timeouts::default() || self.rejection.is_some();
         match name.as_ref().filter(|_| !has_options).map(|name| self.pool.0.names().intern_hinted(name)) {
-            Some(id) if id != NameId::OTHER => self.pool.offer_plain(&mut Some(job), site, id),
-            _ => self.offer(Body::Plain(job), site),
+            Some(id) if id != NameId::OTHER => self.pool.offer_plain(&mut Some(job()), site, id),
+            _ => self.offer(Body::Plain(job()), site),
         }
     }
 
