@@ -74,6 +74,10 @@ impl Core {
             (ctl.workers() > self.limits.load().max()).then_some(ExitReason::Resized)
         }
     }
+
+    fn keep_alive_from(&self, start: Option<Instant>) -> Deadline {
+        start.map_or(Deadline::Never, |start| Deadline::from_start(start, self.limits.keep_alive()))
+    }
 }
 
 impl Shift<'_> {
@@ -97,8 +101,9 @@ impl Shift<'_> {
 
     #[cold]
     fn exit_if_due(&mut self) -> bool {
-        let Some(reason) = self.core.reason_to_exit() else { return false };
-        let floor = if reason == ExitReason::Resized { self.core.limits.load().max() } else { 0 };
+        let core = self.core;
+        let Some(reason) = core.reason_to_exit() else { return false };
+        let floor = || if reason == ExitReason::Resized { core.limits.load().max() } else { 0 };
         self.try_exit(reason, floor) || {
             // A hand-off has been promised to it, and is about to be pushed.
             yield_now();
@@ -174,8 +179,7 @@ impl Shift<'_> {
         let core = self.core;
         let is_timed = core.ctl.load().workers() > core.limits.load().permanent();
         self.timed_since = is_timed.then(|| self.timed_since.unwrap_or_else(now));
-        let keep_alive =
-            self.timed_since.map_or(Deadline::Never, |at| Deadline::from_start(at, core.limits.keep_alive()));
+        let keep_alive = core.keep_alive_from(self.timed_since);
         let watch = core.timer.as_ref().and_then(|timer| timer.watch());
         let until = watch.as_ref().map_or(keep_alive, |watch| watch.deadline().min(keep_alive));
         until.park_until(|| self.sleeper.is_woken().then_some(())).is_none() && keep_alive.has_passed()
@@ -183,10 +187,14 @@ impl Shift<'_> {
 
     /// True if the worker has retired.
     fn time_out(&mut self) -> bool {
-        self.timed_since = None;
+        let (core, since) = (self.core, self.timed_since.take());
         self.should_spin = false;
-        self.try_exit(ExitReason::Idle, self.core.limits.load().permanent()) || {
-            self.core.announce([self.record_timeout(IdleAction::Kept)]);
+        let floor = || match core.keep_alive_from(since).has_passed() {
+            true => core.limits.load().permanent(),
+            false => core.limits.load().max(),
+        };
+        self.try_exit(ExitReason::Idle, floor) || {
+            core.announce([self.record_timeout(IdleAction::Kept)]);
             false
         }
     }
@@ -199,18 +207,20 @@ impl Shift<'_> {
     /// After a task's panic. False if no replacement could start, and this thread carries on.
     #[cold]
     pub(super) fn exit_after_panic(&mut self) -> bool {
-        let is_ending = self.core.reason_to_exit() == Some(ExitReason::Shutdown);
-        let floor = if is_ending { 0 } else { self.core.limits.load().max() };
-        self.try_exit(ExitReason::Panic, floor) || self.core.replace_worker(self.worker)
+        let core = self.core;
+        let is_ending = core.reason_to_exit() == Some(ExitReason::Shutdown);
+        let floor = || if is_ending { 0 } else { core.limits.load().max() };
+        self.try_exit(ExitReason::Panic, floor) || core.replace_worker(self.worker)
     }
 
-    /// Exits, unless that would leave fewer than `floor` workers, or a task with nobody to run it.
-    fn try_exit(&mut self, reason: ExitReason, floor: usize) -> bool {
+    /// Exits, unless that would leave fewer than `floor` workers, or a task with nobody to run it. The floor is
+    /// asked for more than once, since the settings may change at any point on the way out.
+    fn try_exit(&mut self, reason: ExitReason, floor: impl Fn() -> usize) -> bool {
         self.stop_searching();
         self.fresh_stamp = None;
         let core = self.core;
         let mut crew = core.crew.lock();
-        if core.ctl.load().workers() <= floor || !self.give_up_place(reason, floor) {
+        if core.ctl.load().workers() <= floor() || !self.give_up_place(reason, floor) {
             drop(crew);
             self.offer_room();
             return false;
@@ -226,7 +236,7 @@ impl Shift<'_> {
     }
 
     /// Under the crew's lock. On success the worker's place has become a hold.
-    fn give_up_place(&self, reason: ExitReason, floor: usize) -> bool {
+    fn give_up_place(&self, reason: ExitReason, floor: impl Fn() -> usize) -> bool {
         let (core, limits) = (self.core, self.core.limits.load());
         let may_be_promised = limits.uses_credit() && reason != ExitReason::Shutdown;
         match self.is_free {
@@ -234,15 +244,17 @@ impl Shift<'_> {
             true if !may_be_promised => core.gate.remove_free_worker(),
             _ => {}
         }
-        // Read after the release: whoever adds work reads the count of workers afterwards.
+        // Read after the release: whoever adds work or changes the settings reads the count of workers afterwards.
         let is_needed = || match reason {
             ExitReason::Idle => {
                 let has_timed_work = core.timer.as_ref().is_some_and(|timer| timer.has_outstanding());
                 has_timed_work && !core.gate.has_free_worker() || core.gate.has_unclaimed()
             }
-            _ => floor == 0 && core.ctl.load().state() == RunState::Shutdown && core.has_work(),
+            _ => floor() == 0 && core.ctl.load().state() == RunState::Shutdown && core.has_work(),
         };
-        let stays = !core.ctl.release_worker_above(floor) || is_needed() && core.ctl.retake_worker(limits.max());
+        let stays = !core.ctl.release_worker_above(floor())
+            || core.ctl.retake_worker(floor())
+            || is_needed() && core.ctl.retake_worker(limits.max());
         if stays && self.is_free {
             core.gate.add_free_worker();
         }

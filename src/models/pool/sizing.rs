@@ -89,6 +89,50 @@ fn raising_the_core_size_starts_a_worker_for_a_task_that_races_it() {
     });
 }
 
+#[test]
+fn a_surplus_worker_stays_if_the_maximum_is_raised_as_it_leaves() {
+    check(|| {
+        let pool = warm(pool(2, 2, Queue::Unbounded));
+        for size in [1, 2] {
+            pool.reconfigure(|config| (config.core_threads, config.max_threads) = (size, size)).unwrap();
+        }
+        pool.prestart_all_core_threads();
+        settle();
+        assert_eq!(pool.stats().threads, 2);
+    });
+}
+
+#[test]
+fn an_idle_worker_stays_if_the_core_size_is_raised_as_it_leaves() {
+    check(|| {
+        let pool = timing_out();
+        pool.reconfigure(|config| config.core_threads = 1).unwrap();
+        pool.prestart_core_thread();
+        settle();
+        assert_eq!(pool.stats().threads, 1);
+    });
+}
+
+#[test]
+fn an_idle_worker_stays_if_the_keep_alive_is_raised_as_it_leaves() {
+    check(|| {
+        let pool = timing_out();
+        pool.reconfigure(|config| config.keep_alive = FOR_EVER).unwrap();
+        let threads = pool.stats().threads;
+        settle();
+        assert_eq!(pool.stats().threads, threads);
+    });
+}
+
+/// A pool whose one worker has just reached its keep-alive.
+fn timing_out() -> ThreadPool {
+    let pool = pool(0, 1, Queue::Unbounded).build().unwrap();
+    pool.execute(|| ()).unwrap();
+    settle();
+    advance(MINUTE);
+    pool
+}
+
 struct OnDrop<F: FnOnce()>(Option<F>);
 
 impl<F: FnOnce()> Drop for OnDrop<F> {
