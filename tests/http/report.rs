@@ -24,7 +24,10 @@ fn column(list: &Value, key: &str) -> Vec<Value> {
 pub fn jam(name: &str, threads: usize, registry: &Registry, gate: &Gate) -> ThreadPool {
     let builder = ThreadPool::fixed(name, threads).queue(Queue::Bounded(30)).stuck_after(Duration::from_millis(1));
     let pool = builder.registry(registry).build().unwrap();
+    let earlier = gate.arrivals();
     (0..threads).for_each(|_| pool.task("hold").execute(gate.task()).unwrap());
+    // A task's age starts over when its new thread begins to run it.
+    gate.await_arrivals(earlier + threads);
     eventually("the tasks are stuck", || {
         pool.running_tasks().iter().filter(|task| task.age > Duration::from_millis(1)).count() == threads
     });

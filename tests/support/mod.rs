@@ -52,6 +52,10 @@ impl Gate {
         self.change(|state| state.is_open = true);
     }
 
+    pub fn arrivals(&self) -> usize {
+        self.0.0.lock().unwrap().arrivals
+    }
+
     #[track_caller]
     pub fn await_arrivals(&self, count: usize) {
         self.wait_until("enough tasks reached the gate", |state| state.arrivals >= count);
