@@ -52,9 +52,7 @@ pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler
 pub use diagnosis::{Culprit, Finding, FindingCode};
 pub use engine::{AfterPanic, Incident, MissedTicks, PeriodicEnd, WaitError, WorkerThread};
 pub use event::{Event, EventKind, Events, RecordedEvent};
-#[cfg(feature = "prometheus")]
-pub use export::prometheus;
-pub use export::{HISTOGRAMS, Publisher, PublisherHandle};
+pub use export::*;
 pub use label::{ExitReason, IdleAction, Outcome, RejectAction, RejectReason, RunState, StartFailure, StartReason};
 pub use pool::{Builder, InvokeAnyError, InvokeError, TaskBuilder, ThreadPool, WeakPool};
 pub use raw::Runnable;
