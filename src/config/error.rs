@@ -1,6 +1,6 @@
 //! What can be wrong with a pool's settings.
 
-use super::THREAD_LIMIT;
+use super::{LIMITED_NAMES, THREAD_LIMIT};
 
 const NAME_LIMIT: usize = 128;
 
@@ -27,6 +27,12 @@ impl ConfigError {
             Fault::ZeroKeepAlive | Fault::ZeroScheduledKeepAlive => "keep_alive",
             Fault::NothingToEvict => "rejection",
             Fault::ZeroTimeout(setting) | Fault::SingleResized(setting) => setting,
+            Fault::ZeroWaitTarget => "wait_target",
+            Fault::ZeroKeyLimit => "limit_queued_per_key",
+            Fault::ZeroTaskLimit { setting, .. }
+            | Fault::BadLimitedName { setting, .. }
+            | Fault::TooManyLimitedNames(setting) => setting,
+            Fault::NoRoomForName(_) => "limit_running",
             Fault::EmptyName | Fault::LongName(_) | Fault::BadCharacter(_) => "name",
         }
     }
@@ -69,6 +75,22 @@ pub(crate) enum Fault {
     NothingToEvict,
     #[error("{0} is zero, which no task can meet: raise it, or leave it unset for no limit")]
     ZeroTimeout(&'static str),
+    #[error("wait_target is zero, which every wait would miss: raise it, or set expect_backlog if waits are by design")]
+    ZeroWaitTarget,
+    #[error("limit_queued_per_key is zero: raise it, or leave it unset for no limit")]
+    ZeroKeyLimit,
+    #[error("{setting} is zero for the task {name:?}: raise it, or leave the task out for no limit")]
+    ZeroTaskLimit { setting: &'static str, name: String },
+    #[error("{setting} names the task {name:?}, {why}")]
+    BadLimitedName { setting: &'static str, name: String, why: &'static str },
+    #[error("limit_running and limit_queued name more than {LIMITED_NAMES} tasks, the most that a pool tells apart")]
+    TooManyLimitedNames(&'static str),
+    #[error(
+        "limit_running or limit_queued names the task {0:?}, but the pool already has its {LIMITED_NAMES} task names: \
+         use fewer names, or set the limit when the pool is built"
+    )]
+    #[allow(dead_code, reason = "for the engine, which holds the names")]
+    NoRoomForName(String),
     #[error("{0} of a single pool must stay 1 to keep its tasks in order: use ThreadPool::fixed to resize")]
     SingleResized(&'static str),
     #[error("queue cannot be switched to or from Handoff in a live pool: build a new pool")]
@@ -88,4 +110,16 @@ pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
         length if length > NAME_LIMIT => Err(Fault::LongName(length)),
         _ => name.chars().find(|&c| c.is_control() || c == '\\').map_or(Ok(()), |c| Err(Fault::BadCharacter(c))),
     }
+}
+
+/// Whether a limit in `setting` can apply to tasks called `name`.
+pub(super) fn check_limited_name(setting: &'static str, name: &str) -> Result<(), Fault> {
+    let why = match check_name(name) {
+        Ok(()) if name == "_other" => "which stands for all the names that the pool has no room for: name one task",
+        Ok(()) => return Ok(()),
+        Err(Fault::EmptyName) => "which is empty: tasks without a name are \"_unnamed\"",
+        Err(Fault::LongName(_)) => "which is too long for a task's name: shorten it to 128 bytes",
+        Err(_) => "which a task cannot be called: remove control characters and backslashes",
+    };
+    Err(Fault::BadLimitedName { setting, name: name.chars().take(NAME_LIMIT).collect(), why })
 }

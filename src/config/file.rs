@@ -1,5 +1,6 @@
 //! [`Config`] as a file spells it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,13 @@ pub(super) struct ConfigFile {
     run_timeout: Option<Duration>,
     #[serde(with = "humantime_serde")]
     stuck_after: Duration,
+    #[serde(with = "humantime_serde")]
+    wait_target: Duration,
+    expect_backlog: bool,
+    monitor: bool,
+    limit_running: BTreeMap<String, usize>,
+    limit_queued: BTreeMap<String, usize>,
+    limit_queued_per_key: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +74,12 @@ impl From<Config> for ConfigFile {
             queue_timeout,
             run_timeout,
             stuck_after,
+            wait_target: config.wait_target,
+            expect_backlog: config.expect_backlog,
+            monitor: config.monitor,
+            limit_running: config.limit_running,
+            limit_queued: config.limit_queued,
+            limit_queued_per_key: config.limit_queued_per_key,
         }
     }
 }
@@ -92,6 +106,12 @@ impl From<ConfigFile> for Config {
             queue_timeout,
             run_timeout,
             stuck_after,
+            wait_target: file.wait_target,
+            expect_backlog: file.expect_backlog,
+            monitor: file.monitor,
+            limit_running: file.limit_running,
+            limit_queued: file.limit_queued,
+            limit_queued_per_key: file.limit_queued_per_key,
         }
     }
 }

@@ -5,15 +5,19 @@ mod error;
 mod file;
 mod rejection;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 pub use error::ConfigError;
+use error::check_limited_name;
 pub(crate) use error::{Fault, check_name};
 pub use rejection::{Rejection, RejectionHandler};
 
 /// The most threads that a pool can have.
 pub(crate) const THREAD_LIMIT: usize = 32_768;
+/// The most task names that can have limits, which is as many as a pool tells apart.
+const LIMITED_NAMES: usize = 32;
 
 /// Where tasks wait for a worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +42,9 @@ pub enum Growth {
     WhenQueueFull,
     /// Whenever no worker is idle. Tasks queue only at the maximum.
     BeforeQueueing,
+    /// To the size that the measured load needs, for as long as throughput follows. This takes the
+    /// [monitor](Config::monitor): with that off, the pool grows only when the queue is full.
+    Adaptive,
 }
 
 /// Every setting that can change while a pool runs.
@@ -77,6 +84,20 @@ pub struct Config {
     pub run_timeout: Option<Duration>,
     /// The diagnosis calls a task stuck once it has run this long. Default: 60 s.
     pub stuck_after: Duration,
+    /// The diagnosis takes a longer wait in the queue for trouble. Above zero. Default: 250 ms.
+    pub wait_target: Duration,
+    /// Whether long waits, blocked submitters and evictions are by design, and so no findings. Stalls, deadlocks and
+    /// failures are still reported. Default: no.
+    pub expect_backlog: bool,
+    /// Whether a background thread samples the pool, for its history and for the findings that need one. Default: yes.
+    pub monitor: bool,
+    /// By task name, the most tasks that may run at once, from 1. The rest wait, and take no worker. This and
+    /// `limit_queued` can hold 32 names between them. Default: none.
+    pub limit_running: BTreeMap<String, usize>,
+    /// By task name, the most tasks that may be queued, from 1. Default: none.
+    pub limit_queued: BTreeMap<String, usize>,
+    /// The most tasks that may be queued for any one key, from 1. Default: none.
+    pub limit_queued_per_key: Option<usize>,
 }
 
 impl Default for Config {
@@ -93,6 +114,12 @@ impl Default for Config {
             queue_timeout: None,
             run_timeout: None,
             stuck_after: Duration::from_secs(60),
+            wait_target: Duration::from_millis(250),
+            expect_backlog: false,
+            monitor: true,
+            limit_running: BTreeMap::new(),
+            limit_queued: BTreeMap::new(),
+            limit_queued_per_key: None,
         }
     }
 }
@@ -108,7 +135,8 @@ pub(crate) fn thread_counts(core: Option<usize>, max: Option<usize>) -> (usize, 
 macro_rules! each_setting {
     ($visit:ident) => {
         each_setting!($visit: core_threads max_threads keep_alive core_timeout queue growth rejection
-            queue_timeout run_timeout stuck_after)
+            queue_timeout run_timeout stuck_after wait_target expect_backlog monitor limit_running limit_queued
+            limit_queued_per_key)
     };
     ($visit:ident: $($field:ident)+) => {{
         let _ = |Config { $($field: _),+ }| ();
@@ -135,23 +163,51 @@ impl Config {
             Fault::ZeroTimeout("queue_timeout")
         } else if self.run_timeout == Some(Duration::ZERO) {
             Fault::ZeroTimeout("run_timeout")
+        } else if self.wait_target.is_zero() {
+            Fault::ZeroWaitTarget
+        } else if self.limit_queued_per_key == Some(0) {
+            Fault::ZeroKeyLimit
         } else {
-            return Ok(());
+            return Ok(self.validate_task_limits()?);
         };
         Err(fault.into())
+    }
+
+    fn validate_task_limits(&self) -> Result<(), Fault> {
+        let mut names = BTreeSet::new();
+        for (setting, limits) in [("limit_running", &self.limit_running), ("limit_queued", &self.limit_queued)] {
+            for (name, &limit) in limits {
+                check_limited_name(setting, name)?;
+                if limit == 0 {
+                    return Err(Fault::ZeroTaskLimit { setting, name: name.clone() });
+                }
+                names.insert(name);
+                if names.len() > LIMITED_NAMES {
+                    return Err(Fault::TooManyLimitedNames(setting));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The maximum that admission can reach: a queue that never fills never makes the pool grow.
     pub(crate) fn reachable_threads(&self) -> usize {
         match (self.queue, self.growth) {
             (Queue::Unbounded, Growth::WhenQueueFull) => self.core_threads.max(1),
+            (Queue::Unbounded, Growth::Adaptive) if !self.monitor => self.core_threads.max(1),
             _ => self.max_threads,
         }
     }
 
-    /// Takes over the settings in which `after` differs from `before`.
+    /// Takes over the settings in which `after` differs from `before`. Each task name's limit is a setting of its own.
     pub(crate) fn merge_changes(&mut self, before: &Self, after: &Self) {
         macro_rules! merge {
+            (limit_running) => {
+                merge_entries(&mut self.limit_running, &before.limit_running, &after.limit_running)
+            };
+            (limit_queued) => {
+                merge_entries(&mut self.limit_queued, &before.limit_queued, &after.limit_queued)
+            };
             ($field:ident) => {
                 if before.$field != after.$field {
                     self.$field = after.$field.clone();
@@ -182,6 +238,43 @@ impl Config {
             Rejection::Custom(_) => Rejection::custom(|rejected, _| Err(rejected)),
             built_in => built_in.clone(),
         };
-        Self { rejection, ..*self }
+        Self { rejection, ..self.clone() }
+    }
+}
+
+fn merge_entries(
+    into: &mut BTreeMap<String, usize>,
+    before: &BTreeMap<String, usize>,
+    after: &BTreeMap<String, usize>,
+) {
+    into.retain(|name, _| after.contains_key(name) || !before.contains_key(name));
+    let changed = after.iter().filter(|&(name, limit)| before.get(name) != Some(limit));
+    into.extend(changed.map(|(name, &limit)| (name.clone(), limit)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limited(limits: &[(&str, usize)]) -> Config {
+        let limits = BTreeMap::from_iter(limits.iter().map(|&(name, limit)| (name.to_owned(), limit)));
+        Config { limit_running: limits.clone(), limit_queued: limits, ..Config::default() }
+    }
+
+    #[test]
+    fn limits_merge_by_task_name() {
+        let before = limited(&[("kept", 1), ("raised", 1), ("removed", 1), ("their-removal", 1)]);
+        let after = limited(&[("kept", 1), ("raised", 2), ("added", 3), ("their-removal", 1)]);
+        let mut current = limited(&[("kept", 7), ("raised", 1), ("removed", 1), ("theirs", 4)]);
+        current.merge_changes(&before, &after);
+        assert_eq!(current, limited(&[("kept", 7), ("raised", 2), ("added", 3), ("theirs", 4)]));
+    }
+
+    #[test]
+    fn adaptive_growth_needs_the_monitor_to_pass_an_unbounded_queue() {
+        let (queue, growth) = (Queue::Unbounded, Growth::Adaptive);
+        let config = Config { core_threads: 2, max_threads: 8, queue, growth, ..Config::default() };
+        assert_eq!(config.reachable_threads(), 8);
+        assert_eq!(Config { monitor: false, ..config }.reachable_threads(), 2);
     }
 }

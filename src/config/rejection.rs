@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+// `Rejection::custom` hands its handler the pool. This is the one place where a lower module names a higher one.
 use crate::{Rejected, ThreadPool};
 
 /// What a pool does with a task that it cannot take.
