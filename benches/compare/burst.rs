@@ -6,26 +6,33 @@ use std::time::{Duration, Instant};
 
 use glasspool::Queue;
 
-use crate::pools::{Channel, Glass, Pool, unbounded_peers};
-use crate::rounds::{Bench, aside, peer, quantile, subject};
+use crate::glass::Glass;
+use crate::pools::{Channel, Pool, unbounded_peers};
+use crate::rounds::{Bench, aside, nanos_each, peer, quantile, subject};
 use crate::tally;
 
 pub const TASKS: u64 = 1_000_000;
-const LARGE: usize = 1 << 20;
+/// The capacity of a queue that never fills.
+pub const LARGE: usize = 1 << 20;
+/// The capacity of a queue that blocks its producers.
+pub const SMALL: usize = 1024;
 const WORK_TASKS: u64 = 100_000;
 
 /// Producers, and workers.
 pub type Shape = (u64, usize);
-const SHAPES: [Shape; 3] = [(1, 2), (4, 4), (1, 64)];
+pub const SHAPES: [Shape; 3] = [(1, 2), (4, 4), (1, 64)];
+
+pub fn name(queue: &str, (producers, workers): Shape) -> String {
+    format!("burst/{queue}/{producers}x{workers}")
+}
 
 pub fn run(bench: &mut Bench) {
-    let name = |queue: &str, (producers, workers): Shape| format!("{queue}, {producers}×{workers}");
     for shape @ (_, workers) in SHAPES {
         let mut pools = vec![subject("glasspool", move || empty_tasks(Glass::new(workers, Queue::Unbounded), shape))];
         pools.extend(unbounded_peers!(workers, |pool| empty_tasks(pool, shape)));
         bench.compare([&name("unbounded", shape)], pools);
     }
-    for (queue, capacity) in [("large bounded", LARGE), ("Bounded(1024) with Block", 1024)] {
+    for (queue, capacity) in [("large", LARGE), ("block", SMALL)] {
         for shape @ (_, workers) in SHAPES {
             let mut pools = vec![
                 subject("glasspool", move || empty_tasks(Glass::new(workers, Queue::Bounded(capacity)), shape)),
@@ -48,10 +55,22 @@ pub fn empty_tasks(pool: impl Pool, shape: Shape) -> [f64; 1] {
 
 /// Nanoseconds per task. Each closure captures its id, as a real one captures its input.
 pub fn burst(pool: impl Pool, shape: Shape, tasks: u64, work: impl Fn(u64) + Copy + Send + Sync + 'static) -> [f64; 1] {
+    burst_within(|| (), pool, shape, tasks, work)
+}
+
+/// A burst in which each producer holds what `enter` returns while it submits.
+pub fn burst_within<G>(
+    enter: impl Fn() -> G + Sync,
+    pool: impl Pool,
+    shape: Shape,
+    tasks: u64,
+    work: impl Fn(u64) + Copy + Send + Sync + 'static,
+) -> [f64; 1] {
     let ((producers, _), pool) = (shape, pool.warmed(shape.1));
     let ready = Barrier::new(producers as usize);
     tally::reset();
     let produce = |producer| {
+        let _entered = enter();
         ready.wait();
         let start = Instant::now();
         for id in producer * tasks / producers..(producer + 1) * tasks / producers {
@@ -67,7 +86,7 @@ pub fn burst(pool: impl Pool, shape: Shape, tasks: u64, work: impl Fn(u64) + Cop
         threads.into_iter().map(|thread| thread.join().unwrap()).min().unwrap()
     });
     tally::await_all(tasks);
-    [start.elapsed().as_nanos() as f64 / tasks as f64]
+    nanos_each(start, tasks)
 }
 
 #[inline(never)]
@@ -94,7 +113,7 @@ fn tasks_of_three_microseconds(bench: &mut Bench) {
         std::thread::scope(|scope| {
             (0..cores).for_each(|_| _ = scope.spawn(|| (0..WORK_TASKS / cores as u64).for_each(work)))
         });
-        [start.elapsed().as_nanos() as f64 / WORK_TASKS as f64]
+        nanos_each(start, WORK_TASKS)
     }));
-    bench.compare(["tasks of 3 µs"], pools);
+    bench.compare(["burst/3us"], pools);
 }

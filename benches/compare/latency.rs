@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use cpu_time::ProcessTime;
 use glasspool::Queue;
 
-use crate::pools::{Channel, Glass, Pool, unbounded_peers};
-use crate::rounds::{Bench, peer, quantile, subject};
+use crate::glass::Glass;
+use crate::pools::{Channel, Pool, unbounded_peers};
+use crate::rounds::{Bench, nanos_each, peer, quantile, subject};
 use crate::tally;
 
 const ROUND_TRIPS: u64 = 20_000;
@@ -19,20 +20,20 @@ const TRICKLE_GAP: Duration = Duration::from_micros(200);
 pub fn run(bench: &mut Bench) {
     let mut pools = vec![subject("glasspool", || round_trips(Glass::new(2, Queue::Unbounded)))];
     pools.extend(unbounded_peers!(2, |pool| round_trips(pool)));
-    bench.compare(["submit then join"], pools);
+    bench.compare(["join/one"], pools);
 
     let pools = vec![
         subject("glasspool", || trickle(Glass::new(TRICKLE_WORKERS, Queue::Unbounded))),
         peer("crossbeam-channel", || trickle(Channel::new(TRICKLE_WORKERS, None))),
     ];
-    bench.compare(["trickle, median wake-up", "trickle, CPU per task"], pools);
+    bench.compare(["trickle/wake-up", "trickle/cpu"], pools);
 }
 
 fn round_trips(pool: impl Pool) -> [f64; 1] {
     let pool = pool.warmed(2);
     let start = Instant::now();
     (0..ROUND_TRIPS).for_each(|id| assert_eq!(pool.call(move || id + 1), id + 1));
-    [start.elapsed().as_nanos() as f64 / ROUND_TRIPS as f64]
+    nanos_each(start, ROUND_TRIPS)
 }
 
 /// The CPU time is the whole process's, so it includes the producer's sleeps.

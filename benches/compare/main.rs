@@ -1,8 +1,16 @@
 //! glasspool, with every task timed, beside pools that measure nothing. `docs/performance.md` has the method.
 
+// For `glass`.
+extern crate glasspool;
+
 mod burst;
 mod chart;
+#[cfg(target_os = "linux")]
+mod crowded;
+mod glass;
+mod joining;
 mod latency;
+mod options;
 mod overhead;
 mod pools;
 mod rounds;
@@ -15,7 +23,7 @@ use rounds::Bench;
 
 #[derive(Parser)]
 struct Arguments {
-    /// Run only the workloads whose name contains this.
+    /// Run only the workloads whose name contains this, such as `option/` or `await/timeouts`.
     filter: Option<String>,
     /// Run only glasspool and the peers whose name contains this.
     #[arg(long, default_value = "")]
@@ -37,12 +45,20 @@ fn main() -> anyhow::Result<()> {
     burst::run(&mut bench);
     latency::run(&mut bench);
     scheduled::run(&mut bench);
-    let against_peers = bench.rows.len();
+    options::run(&mut bench);
+    joining::run(&mut bench);
+    #[cfg(target_os = "linux")]
+    crowded::run(&mut bench);
     scheduled::run_scaling(&mut bench);
     overhead::run(&mut bench);
+    // Last, since it installs a subscriber for good.
+    #[cfg(feature = "tracing")]
+    options::run_span(&mut bench);
+    anyhow::ensure!(!bench.rows.is_empty(), "no workload has that name, and a peer of that name");
     bench.print_summary();
     if let Some(path) = arguments.chart {
-        std::fs::write(path, chart::svg(&bench.rows[..against_peers])?)?;
+        let against_peers = Vec::from_iter(bench.rows.into_iter().filter(|row| !row.workload.starts_with("self/")));
+        std::fs::write(path, chart::svg(&against_peers)?)?;
     }
     Ok(())
 }

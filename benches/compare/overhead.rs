@@ -1,4 +1,4 @@
-//! glasspool against itself: what names, scrapes and listeners cost, and how it scales.
+//! glasspool against itself: what exporters cost, and how it scales.
 
 use std::hint::black_box;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use glasspool::{Publisher, Queue, Registry};
 
 use crate::burst::{Shape, TASKS, burst, empty_tasks};
-use crate::pools::{Glass, Pool, recorder};
-use crate::rounds::{Bench, peer, subject};
+use crate::glass::Glass;
+use crate::pools::{Pool, recorder};
+use crate::rounds::{Bench, nanos_each, peer, subject};
 use crate::tally;
 
 const SHAPE: Shape = (1, 2);
@@ -23,30 +24,16 @@ pub fn run(bench: &mut Bench) {
     let mut versus = |workload, baseline, with: &dyn Fn() -> [f64; 1], without: &dyn Fn() -> [f64; 1]| {
         bench.compare([workload], vec![subject("glasspool", with), peer(baseline, without)]);
     };
-    let unwatched = || empty_tasks(plain(), SHAPE);
-    versus("named tasks", "itself, unnamed", &|| empty_tasks(Named(plain()), SHAPE), &unwatched);
-    let observed = || Glass::from(Glass::builder(2).observer(|event| _ = black_box(event)));
-    versus("with an observer", "itself, with none", &|| empty_tasks(observed(), SHAPE), &unwatched);
-
     let unscraped = || burst(plain(), SHAPE, LONG_RUN, |_| ());
     let scraped = || exported_by(|registry| move || _ = black_box(glasspool::prometheus::render(&registry)));
-    versus("with a scrape every 100 ms", "itself, unscraped", &scraped, &unscraped);
-    versus("with a publish every 100 ms", "itself, unscraped", &|| exported_by(publisher), &unscraped);
+    versus("self/scraped", "itself, unscraped", &scraped, &unscraped);
+    versus("self/published", "itself, unscraped", &|| exported_by(publisher), &unscraped);
 
-    versus("10,000,000 queued", "itself, 100,000 queued", &|| backlog(1), &|| backlog(100));
+    versus("self/10M-queued", "itself, 100,000 queued", &|| backlog(1), &|| backlog(100));
     let with_workers = |workers| empty_tasks(Glass::new(workers, Queue::Unbounded), (1, workers));
-    versus("1,000 workers", "itself, 64 workers", &|| with_workers(1_000), &|| with_workers(64));
-    versus("render after 10,000,000 tasks", "itself, after 1,000", &|| render(1, 10_000_000), &|| render(1, 1_000));
-    versus("render 100 pools, per pool", "itself, 10 pools", &|| render(100, 1_000), &|| render(10, 1_000));
-}
-
-struct Named(Glass);
-
-impl Pool for Named {
-    #[inline]
-    fn execute(&self, task: impl FnOnce() + Send + 'static) {
-        self.0.0.task("thumbnail").execute(task).unwrap();
-    }
+    versus("self/1000-workers", "itself, 64 workers", &|| with_workers(1_000), &|| with_workers(64));
+    versus("self/render-after-10M", "itself, after 1,000", &|| render(1, 10_000_000), &|| render(1, 1_000));
+    versus("self/render-100-pools", "itself, 10 pools", &|| render(100, 1_000), &|| render(10, 1_000));
 }
 
 /// Into the Prometheus exporter, with the upkeep that it needs.
@@ -91,7 +78,7 @@ fn backlog(pools: u64) -> [f64; 1] {
         gate.wait();
         tally::await_all(depth);
     }
-    [start.elapsed().as_nanos() as f64 / BACKLOG as f64]
+    nanos_each(start, BACKLOG)
 }
 
 /// Time per pool.
@@ -106,5 +93,5 @@ fn render(pools: u32, tasks_each: u64) -> [f64; 1] {
     let _alive: Vec<_> = (0..pools).map(used_pool).collect();
     let (start, pages) = (Instant::now(), 1_000 / pools);
     (0..pages).for_each(|_| _ = black_box(glasspool::prometheus::render(&registry)));
-    [start.elapsed().as_nanos() as f64 / f64::from(pages * pools)]
+    nanos_each(start, u64::from(pages * pools))
 }

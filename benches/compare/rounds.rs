@@ -1,5 +1,8 @@
 //! Running contestants in turn, and reporting their medians as ratios.
 
+use std::fmt;
+use std::time::Instant;
+
 /// What a contestant is to the ratio.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -31,17 +34,32 @@ pub fn aside<'a, const N: usize>(name: &'static str, measure: impl Fn() -> [f64;
     Contestant { role: Role::Aside, ..subject(name, measure) }
 }
 
-/// A line of the summary. All quantities are nanoseconds.
+/// One contestant's rounds.
+#[derive(Clone, Copy)]
+struct Timing {
+    /// In nanoseconds.
+    median: f64,
+    /// The interquartile range over the median.
+    spread: f64,
+}
+
+impl fmt::Display for Timing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:.0}%)", format_nanos(self.median), 100.0 * self.spread)
+    }
+}
+
+/// A line of the summary.
 pub struct Row {
     pub workload: String,
-    pub subject: f64,
-    pub peer_name: &'static str,
-    pub peer: f64,
+    subject: Timing,
+    peer_name: &'static str,
+    peer: Timing,
 }
 
 impl Row {
     pub fn ratio(&self) -> f64 {
-        self.subject / self.peer
+        self.subject.median / self.peer.median
     }
 }
 
@@ -56,6 +74,11 @@ pub struct Bench {
 pub fn quantile(samples: &mut [f64], q: f64) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[((samples.len() - 1) as f64 * q).round() as usize]
+}
+
+/// The time since `start`, shared among `tasks`.
+pub fn nanos_each(start: Instant, tasks: u64) -> [f64; 1] {
+    [start.elapsed().as_nanos() as f64 / tasks as f64]
 }
 
 pub fn format_nanos(nanos: f64) -> String {
@@ -87,39 +110,41 @@ impl Bench {
             }
         }
         for (quantity, workload) in quantities.into_iter().enumerate() {
-            let quartiles = samples.iter().map(|samples| {
+            let timings = samples.iter().map(|samples| {
                 let mut values: Vec<f64> = samples.iter().map(|sample| sample[quantity]).collect();
-                [0.25, 0.5, 0.75].map(|q| quantile(&mut values, q))
+                let [low, median, high] = [0.25, 0.5, 0.75].map(|q| quantile(&mut values, q));
+                Timing { median, spread: (high - low) / median }
             });
-            self.report(workload, &contestants.iter().zip(quartiles).collect::<Vec<_>>());
+            self.report(workload, &contestants.iter().zip(timings).collect::<Vec<_>>());
         }
     }
 
-    fn report<const N: usize>(&mut self, workload: &str, results: &[(&Contestant<N>, [f64; 3])]) {
+    fn report<const N: usize>(&mut self, workload: &str, results: &[(&Contestant<N>, Timing)]) {
         let best = |role| {
             let candidates = results.iter().filter(|(contestant, _)| contestant.role == role);
-            candidates.map(|(contestant, [_, median, _])| (contestant.name, *median)).min_by(|a, b| a.1.total_cmp(&b.1))
+            candidates.min_by(|a, b| a.1.median.total_cmp(&b.1.median)).expect("a subject and a peer")
         };
-        let ((_, subject), (peer_name, peer)) =
-            best(Role::Subject).zip(best(Role::Peer)).expect("a subject and a peer");
+        let (&(_, subject), &(best_peer, peer)) = (best(Role::Subject), best(Role::Peer));
         println!("\n{workload}");
-        for (contestant, [low, median, high]) in results {
-            let (time, spread) = (format_nanos(*median), 100.0 * (high - low) / median);
-            println!("  {:<28}{time:>10}   spread {spread:>3.0}%   ratio {:>5.2}", contestant.name, median / peer);
+        for (contestant, Timing { median, spread }) in results {
+            let (time, ratio) = (format_nanos(*median), median / peer.median);
+            println!("  {:<28}{time:>10}   spread {:>3.0}%   ratio {ratio:>5.2}", contestant.name, 100.0 * spread);
         }
-        self.rows.push(Row { workload: workload.to_owned(), subject, peer_name, peer });
+        self.rows.push(Row { workload: workload.to_owned(), subject, peer_name: best_peer.name, peer });
     }
 
+    /// As Markdown, for `docs/performance.md`.
     pub fn print_summary(&self) {
-        println!("\n| workload | glasspool | compared with | its time | ratio |\n|---|--:|---|--:|--:|");
-        for row in &self.rows {
-            let (subject, peer) = (format_nanos(row.subject), format_nanos(row.peer));
-            println!("| {} | {subject} | {} | {peer} | {:.2} |", row.workload, row.peer_name, row.ratio());
+        println!("\n| workload | glasspool (spread) | compared with | its time (spread) | ratio |");
+        println!("|---|--:|---|--:|--:|");
+        for row @ Row { workload, subject, peer_name, peer } in &self.rows {
+            println!("| `{workload}` | {subject} | {peer_name} | {peer} | {:.2} |", row.ratio());
         }
-        for family in ["unbounded", "large bounded"] {
+        println!();
+        for family in ["burst/unbounded", "burst/large", "burst/block"] {
             let logs: Vec<_> =
                 self.rows.iter().filter(|row| row.workload.starts_with(family)).map(|r| r.ratio().ln()).collect();
-            if !logs.is_empty() {
+            if logs.len() > 1 {
                 println!("geometric mean, {family}: {:.2}", (logs.iter().sum::<f64>() / logs.len() as f64).exp());
             }
         }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use glasspool::{Registry, ScheduledPool};
 use scheduled_thread_pool::ScheduledThreadPool;
 
-use crate::rounds::{Bench, peer, quantile, subject};
+use crate::options::NAME;
+use crate::rounds::{Bench, nanos_each, peer, quantile, subject};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const TIMED_TASKS: u32 = 200;
@@ -30,7 +31,7 @@ pub fn run(bench: &mut Bench) {
         subject("glasspool", || lateness(glass(), |pool, delay, task| drop(pool.schedule(delay, task).unwrap()))),
         peer("scheduled-thread-pool", || lateness(bare(), |pool, delay, task| drop(pool.execute_after(delay, task)))),
     ];
-    bench.compare(["scheduled, median lateness"], pools);
+    bench.compare(["schedule/lateness"], pools);
 
     let pools = vec![
         subject("glasspool", || cancels_among(0, |_| HOUR)),
@@ -39,7 +40,7 @@ pub fn run(bench: &mut Bench) {
             time_each(|id| pool.execute_after(HOUR, move || panic!("task {id} ran early")).cancel())
         }),
     ];
-    bench.compare(["scheduled, schedule then cancel"], pools);
+    bench.compare(["schedule/cancel"], pools);
 }
 
 pub fn run_scaling(bench: &mut Bench) {
@@ -50,7 +51,7 @@ pub fn run_scaling(bench: &mut Bench) {
             subject("glasspool", move || cancels_among(1_000_000, delay)),
             peer("itself, 100,000 pending", move || cancels_among(100_000, delay)),
         ];
-        bench.compare([&format!("schedule then cancel among 1,000,000, {kind} delays")], pools);
+        bench.compare([&format!("self/1M-timers-{kind}")], pools);
     }
 }
 
@@ -69,7 +70,7 @@ fn lateness<P>(pool: P, schedule: impl Fn(&P, Duration, Box<dyn FnOnce() + Send>
 
 fn cancels_among(pending: u64, delay: impl Fn(u64) -> Duration) -> [f64; 1] {
     let pool = glass();
-    let schedule = |id| pool.schedule(delay(id), move || panic!("task {id} ran early")).unwrap();
+    let schedule = |id| pool.task(NAME).schedule(delay(id), move || panic!("task {id} ran early")).unwrap();
     (CANCELS..CANCELS + pending).for_each(|id| drop(schedule(id)));
     let time = time_each(|id| assert!(schedule(id).cancel()));
     assert_eq!(pool.stats().scheduled, Some(pending as usize));
@@ -79,5 +80,5 @@ fn cancels_among(pending: u64, delay: impl Fn(u64) -> Duration) -> [f64; 1] {
 fn time_each(operation: impl Fn(u64)) -> [f64; 1] {
     let start = Instant::now();
     (0..CANCELS).for_each(operation);
-    [start.elapsed().as_nanos() as f64 / CANCELS as f64]
+    nanos_each(start, CANCELS)
 }
