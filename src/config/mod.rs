@@ -21,7 +21,7 @@ const LIMITED_NAMES: usize = 32;
 
 /// Where tasks wait for a worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "snake_case"))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Queue {
     /// Holds up to this many tasks. Memory is taken as they arrive, not up front.
@@ -34,7 +34,7 @@ pub enum Queue {
 
 /// When a pool grows past its core size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "snake_case"))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Growth {
     /// Only when the queue is full, as in Java.
@@ -50,7 +50,7 @@ pub enum Growth {
 /// Every setting that can change while a pool runs.
 ///
 /// With the feature `serde` it can be read from a file. A missing key takes the builder's default, and an unknown one
-/// is an error.
+/// is an error. Keys and choices may be in any letter case, and with dashes; an error in a value names its key.
 ///
 /// ```
 /// let mut config = glasspool::Config::default();
@@ -60,8 +60,6 @@ pub enum Growth {
 /// # Ok::<(), glasspool::ConfigError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(from = "file::ConfigFile", into = "file::ConfigFile"))]
 #[non_exhaustive]
 pub struct Config {
     /// Below this many threads, each new task starts one. Default: the number of CPUs.

@@ -1,0 +1,103 @@
+//! The names of the settings, and the ways in which they are spelled.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use serde::de::{Deserialize, Deserializer, Error, Unexpected, Visitor};
+
+use super::value::shorten;
+
+/// In the order in which positional formats store them, so a new one goes last.
+pub(super) const KEYS: &[&str] = &[
+    "core_threads",
+    "max_threads",
+    "keep_alive",
+    "core_timeout",
+    "queue",
+    "growth",
+    "rejection",
+    "queue_timeout",
+    "run_timeout",
+    "stuck_after",
+    "wait_target",
+    "expect_backlog",
+    "monitor",
+    "limit_running",
+    "limit_queued",
+    "limit_queued_per_key",
+];
+
+const LONGEST_KEY: usize = 64;
+
+/// `word` without letter case and separators, so that all its spellings compare equal.
+pub(super) fn fold(word: &str) -> String {
+    word.chars().filter(|&c| !c.is_whitespace() && c != '_' && c != '-').flat_map(char::to_lowercase).collect()
+}
+
+/// [`KEYS`], then their usual other spellings. Under `#[serde(flatten)]` a struct is shown only the keys that it lists,
+/// so without these `max-threads` would be dropped in silence.
+pub(super) fn spellings() -> &'static [&'static str] {
+    static SPELLINGS: LazyLock<Vec<String>> =
+        LazyLock::new(|| KEYS.iter().flat_map(|key| other_spellings(key)).collect());
+    static LIST: LazyLock<Vec<&str>> =
+        LazyLock::new(|| KEYS.iter().copied().chain(SPELLINGS.iter().map(String::as_str)).collect());
+    &LIST
+}
+
+fn other_spellings(key: &str) -> Vec<String> {
+    type Case = fn(&str) -> String;
+    let (lower, upper): (Case, Case) = (str::to_owned, str::to_uppercase);
+    let title: Case = |word| word[..1].to_uppercase() + &word[1..];
+    let mut spellings = Vec::new();
+    for (first, rest) in [(lower, lower), (upper, upper), (title, title), (lower, title), (title, lower)] {
+        let words = Vec::from_iter(key.split('_').enumerate().map(|(i, word)| if i == 0 { first } else { rest }(word)));
+        spellings.extend(["_", "-", " ", ""].map(|separator| words.join(separator)));
+    }
+    spellings.retain(|spelling| spelling != key);
+    spellings.sort();
+    spellings.dedup();
+    spellings
+}
+
+/// A key that was read.
+pub(super) struct Key {
+    /// Its place in [`KEYS`].
+    pub(super) index: usize,
+    pub(super) spelling: String,
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_identifier(KeyVisitor)
+    }
+}
+
+struct KeyVisitor;
+
+impl Visitor<'_> for KeyVisitor {
+    type Value = Key;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the name of a setting, such as max_threads")
+    }
+
+    fn visit_str<E: Error>(self, spelling: &str) -> Result<Key, E> {
+        let folded = (spelling.len() <= LONGEST_KEY).then(|| fold(spelling));
+        match folded.and_then(|folded| KEYS.iter().position(|key| fold(key) == folded)) {
+            Some(index) => Ok(Key { index, spelling: spelling.to_owned() }),
+            None => Err(E::unknown_field(&shorten(spelling), KEYS)),
+        }
+    }
+
+    fn visit_bytes<E: Error>(self, spelling: &[u8]) -> Result<Key, E> {
+        self.visit_str(&String::from_utf8_lossy(spelling))
+    }
+
+    /// Packed CBOR numbers its fields.
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Key, E> {
+        match usize::try_from(number) {
+            Ok(index) if index < KEYS.len() => Ok(Key { index, spelling: KEYS[index].to_owned() }),
+            _ => Err(E::invalid_value(Unexpected::Unsigned(number), &self)),
+        }
+    }
+}
