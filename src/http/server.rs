@@ -1,24 +1,28 @@
 //! A server for programs that have none.
 
-use std::collections::VecDeque;
+mod connections;
+mod descriptors;
+
+use std::future::poll_fn;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::pin::pin;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, panic, thread};
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use self::connections::{Awaiting, Connections, Progress};
 use crate::Registry;
 
-const MOST_CONNECTIONS: usize = 256;
 /// To send one request and read its answer.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const REQUEST_HEAD_LIMIT: usize = 32 * 1024;
@@ -26,8 +30,9 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
 /// Serves [`router`](super::router) from a thread of its own. It needs no runtime, and may be called inside one.
 ///
-/// A connection carries one request and is closed after 30 s. Past 256 connections the oldest is closed, so stalled
-/// clients can neither lock others out nor pile up.
+/// A connection carries one request and is closed after 30 s. The server keeps 16 connections at most, and on
+/// Linux no more than a quarter of the descriptors that the process has free. Further clients wait their turn, and idle
+/// ones are closed to make room, so they can neither lock others out nor use up the host's descriptors.
 ///
 /// ```
 /// use glasspool::{Registry, http};
@@ -101,24 +106,46 @@ fn start_runtime(listener: std::net::TcpListener) -> io::Result<(Runtime, TcpLis
 }
 
 async fn accept(listener: TcpListener, routes: Router, patience: Duration) {
-    let mut open = VecDeque::<JoinHandle<()>>::new();
+    let mut connections = Connections::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Most likely the process has no file descriptor left, and trying again at once would spin.
-            sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
-            continue;
+        connections.make_room().await;
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = connections.changed(), if !connections.is_empty() => continue,
         };
-        open.retain(|connection| !connection.is_finished());
-        open.push_back(tokio::spawn(answer(stream, routes.clone(), patience)));
-        open.drain(..open.len().saturating_sub(MOST_CONNECTIONS)).for_each(|oldest| oldest.abort());
+        match accepted {
+            Ok((stream, _)) => connections.add(|progress| answer(stream, routes.clone(), patience, progress)),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            // Most likely the process has no descriptor left. With none to give back, trying again at once would spin.
+            Err(_) if connections.is_empty() => sleep(PAUSE_AFTER_FAILED_ACCEPT).await,
+            Err(_) => connections.back_off(),
+        }
     }
 }
 
-async fn answer(stream: TcpStream, routes: Router, patience: Duration) {
+async fn answer(stream: TcpStream, routes: Router, patience: Duration, progress: Progress) {
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(|request| {
+        *progress.lock() = Awaiting::Page;
+        let (response, progress) = (routes.call(request), progress.clone());
+        async move {
+            let response = response.await;
+            *progress.lock() = Awaiting::Reader(Instant::now());
+            response
+        }
+    });
     let mut http = http1::Builder::new();
     http.keep_alive(false).half_close(true).max_buf_size(REQUEST_HEAD_LIMIT);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+    let watched = poll_fn(|context| {
+        // Once the answer is being written, the task is woken when the client has taken some of it.
+        if let Awaiting::Reader(since) = &mut *progress.lock() {
+            *since = Instant::now();
+        }
+        connection.as_mut().poll(context)
+    });
     // A client that fails or stalls concerns nobody else.
-    timeout(patience, http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))).await.ok();
+    timeout(patience, watched).await.ok();
 }
 
 #[cfg(test)]

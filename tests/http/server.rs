@@ -1,5 +1,8 @@
 //! `serve`, and clients that are many, slow or wrong.
 
+#[cfg(target_os = "linux")]
+mod descriptors;
+
 use std::io::{ErrorKind, Read};
 use std::net::TcpListener;
 use std::sync::{Barrier, Mutex};
