@@ -1,8 +1,10 @@
-//! A host that already has a `metrics` recorder gets its pools' metrics on the same page as its own.
+//! A host that already has a recorder of `metrics` 0.25 gets its pools' metrics on the same page as its own.
+
+mod shop;
 
 use std::time::Duration;
 
-use glasspool::{BUCKETS, HISTOGRAMS, Publisher, Registry, ThreadPool};
+use glasspool::{BUCKETS, HISTOGRAMS, Publisher, Registry, prometheus};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
 
 fn main() -> anyhow::Result<()> {
@@ -12,16 +14,15 @@ fn main() -> anyhow::Result<()> {
         exporter = exporter.set_buckets_for_metric(Matcher::Full(name.into()), BUCKETS)?;
     }
     let exporter = exporter.install_recorder()?;
-    let publisher = Publisher::new(Registry::global()).spawn(Duration::from_secs(5))?;
 
-    let pool = ThreadPool::fixed("orders", 2).build()?;
-    for _ in 0..100 {
-        pool.task("ship").execute(|| metrics::counter!("shop_orders_shipped_total").increment(1))?;
-    }
-    pool.wait_idle(Duration::from_secs(10))?;
+    let mut publisher = Publisher::new(Registry::global());
+    // Fails if the recorder is for another version of `metrics`.
+    publisher.try_publish()?;
+    let publisher = publisher.spawn(Duration::from_secs(5))?;
 
-    // Stopping sends a last round.
+    let _pool = shop::ship_orders(|| metrics::counter!("shop_orders_shipped_total").increment(1))?;
+
+    // Stopping sends a last round. A host whose pools go on working leaves the publisher running.
     publisher.stop();
-    print!("{}", exporter.render());
-    Ok(())
+    shop::show(prometheus::CONTENT_TYPE, move || exporter.render())
 }

@@ -1,6 +1,9 @@
 //! Every metric. Names, types and labels are a promise: dashboards and alerts are written against them.
+//!
+//! A new metric is one entry here, and a run of `UPDATE_DOCS=1 cargo test --lib manual`. A counter's name ends in
+//! `_total`, and a time has `_seconds` last before that: the exporters take the unit and their own names from these.
 
-use super::metric::Kind::{Counter, Gauge, Histogram};
+use super::family::MetricKind::{Counter, Gauge, Histogram};
 use super::metric::Metric;
 use super::metric::Source::{Pool, Task};
 

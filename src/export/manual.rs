@@ -1,33 +1,37 @@
-//! Keeps `docs/metrics.md` true to the catalogue.
+//! Keeps `docs/metrics.md` true to the catalogue, and the catalogue to its rules.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::{env, fs};
 
-use super::catalogue::CATALOGUE;
-use super::metric::{Metric, Source};
-use crate::stats::Stats;
+use super::catalogue::{CATALOGUE, HISTOGRAMS};
+use super::family::{MetricFamily, MetricKind, MetricSeries};
+use super::metric::{PoolSnapshot, Source};
 use crate::{Registry, ThreadPool};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
 const MARKER: &str = "<!-- generated from src/export/catalogue.rs -->\n";
 
-fn values_of(metric: &Metric, label: &str, stats: &Stats) -> String {
+/// The label, with the values that every pool has for it. A label whose values come and go has none.
+fn describe(label: &str, family: &MetricFamily) -> String {
     let mut values = Vec::new();
-    metric.each_series(stats, |labels, _| {
-        let value = labels.iter().find(|(key, _)| *key == label).unwrap().1.to_owned();
+    for (_, value) in family.series.iter().flat_map(MetricSeries::labels).filter(|(key, _)| *key == label) {
         if !values.contains(&value) {
             values.push(value);
         }
-    });
-    values.join(", ")
+    }
+    if values.is_empty() { format!("`{label}`") } else { format!("`{label}`: {}", values.join(", ")) }
 }
 
 fn table() -> String {
-    let pool = ThreadPool::single("manual").registry(&Registry::new()).build().unwrap();
+    let registry = Registry::new();
+    let _pool = ThreadPool::single("manual").registry(&registry).build().unwrap();
+    let pools = PoolSnapshot::all(&registry);
     let mut table = String::from("\n| Name | Type | Labels | Meaning |\n|---|---|---|---|\n");
     for metric in CATALOGUE {
         let task = matches!(metric.source, Source::Task(_)).then(|| "`task`".to_owned());
-        let own = metric.labels.iter().map(|label| format!("`{label}`: {}", values_of(metric, label, &pool.stats())));
+        let family = metric.read(&pools);
+        let own = metric.labels.iter().map(|label| describe(label, &family));
         let labels: Vec<_> = task.into_iter().chain(own).collect();
         let (name, kind) = (metric.name.strip_prefix("glasspool_").unwrap(), metric.kind.as_str());
         writeln!(table, "| `{name}` | {kind} | {} | {} |", labels.join("; "), metric.help).unwrap();
@@ -43,4 +47,18 @@ fn the_reference_lists_the_catalogue() {
         fs::write(PATH, [before, &table(), after].join(MARKER)).unwrap();
     }
     assert!(listed == table(), "docs/metrics.md is stale: run `UPDATE_DOCS=1 cargo test --lib manual`");
+}
+
+#[test]
+fn every_name_has_the_form_that_the_exporters_rely_on() {
+    let mut stems = HashSet::new();
+    for family in CATALOGUE.iter().map(|metric| metric.read(&[])) {
+        let name = family.name;
+        assert_eq!(name.ends_with("_total"), family.kind == MetricKind::Counter, "{name}");
+        assert_eq!(name.contains("_seconds"), family.unit.is_some(), "{name}");
+        assert_eq!(HISTOGRAMS.contains(&name), family.kind == MetricKind::Histogram, "{name}");
+        assert!(stems.insert(family.stem()), "{name} differs from another only in its suffixes");
+        // The text formats escape these in different ways, and `prometheus-client` not at all.
+        assert!(!family.help.contains(['"', '\\', '\n']), "{name}");
+    }
 }

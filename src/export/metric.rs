@@ -1,33 +1,23 @@
-//! What the catalogue says of a metric, and how an exporter walks its series.
+//! What the catalogue says of a metric, and how its series are read from snapshots.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+use std::{array, iter};
 
+use super::family::{Labels, MOST_OWN_LABELS, OwnValues, StoredValue, split_name};
+use super::family::{MetricFamily, MetricKind, MetricSeries, MetricValue};
 use crate::clock::unix_seconds;
 use crate::label::Label;
+use crate::registry::{Group, GroupId, Registry};
 use crate::stats::{Counts, Histogram, Stats, TaskStats};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Counter,
-    Gauge,
-    Histogram,
-}
-
-impl Kind {
-    #[cfg(any(test, feature = "prometheus"))]
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Counter => "counter",
-            Self::Gauge => "gauge",
-            Self::Histogram => "histogram",
-        }
-    }
-}
 
 pub(super) struct Metric {
     pub(super) name: &'static str,
-    pub(super) kind: Kind,
-    /// Its labels besides `pool` and `task`.
+    pub(super) kind: MetricKind,
+    /// Its labels besides those that its source gives it.
     pub(super) labels: &'static [&'static str],
     /// The contract: what it measures, when it moves, and what a rise means.
     pub(super) help: &'static str,
@@ -35,86 +25,170 @@ pub(super) struct Metric {
 }
 
 pub(super) enum Source {
-    Pool(fn(&Stats, Sink<'_>)),
-    /// Read for each task name, which becomes the label `task`.
-    Task(fn(&TaskStats, Sink<'_>)),
+    /// Read for each pool name, which becomes the label `pool`.
+    Pool(fn(&Stats, &mut Sink<'_>)),
+    /// Read for each task name of each pool name, which become the labels `pool` and `task`.
+    Task(fn(&TaskStats, &mut Sink<'_>)),
 }
 
-/// A series' labels as keys and values, `pool` first.
-pub(super) type Labels<'a> = &'a [(&'static str, &'a str)];
+/// The statistics of one pool name, with its names in the form that all of its series share.
+pub(super) struct PoolSnapshot {
+    group: GroupId,
+    stats: Stats,
+    names: Arc<str>,
+}
 
-/// `pool`, `task` and two of the metric's own.
-const MOST_LABELS: usize = 4;
+impl PoolSnapshot {
+    pub(super) fn all(registry: &Registry) -> Vec<Self> {
+        registry.groups().iter().map(Self::of).collect()
+    }
+
+    fn of(group: &Group) -> Self {
+        let stats = group.stats();
+        let names: Vec<_> = iter::once(&*stats.name).chain(stats.tasks.iter().map(|task| &*task.name)).collect();
+        Self { group: group.id, names: names.concat().into(), stats }
+    }
+}
 
 impl Metric {
-    /// Visits each series that this metric has for one pool name. Allocates nothing.
-    pub(super) fn each_series(&self, stats: &Stats, mut visit: impl FnMut(Labels<'_>, Value<'_>)) {
-        let mut emit = |task: Option<&str>, values: &[&'static str], value: Value<'_>| {
-            debug_assert_eq!(values.len(), self.labels.len(), "{}", self.name);
-            let (mut labels, mut count) = ([("pool", stats.name.as_str()); MOST_LABELS], 1);
-            let own = self.labels.iter().copied().zip(values.iter().copied());
-            for label in task.map(|task| ("task", task)).into_iter().chain(own) {
-                labels[count] = label;
-                count += 1;
+    /// This metric with the series that it has in `pools`, which may be none.
+    pub(super) fn read(&self, pools: &[PoolSnapshot]) -> MetricFamily {
+        // The first pass finds what the series share, and how many there are.
+        let (mut count, mut histograms) = (0, Vec::new());
+        self.each_series(pools, |_, _, _, value| {
+            count += 1;
+            if let MetricValue::Histogram(histogram) = value {
+                histograms.push(histogram.clone());
             }
-            visit(&labels[..count], value);
-        };
-        match self.source {
-            Source::Pool(read) => read(stats, Sink(&mut |values, value| emit(None, values, value))),
-            Source::Task(read) => {
-                for task in &stats.tasks {
-                    read(task, Sink(&mut |values, value| emit(Some(&task.name), values, value)));
+        });
+        let histograms = LazyCell::new(|| Arc::new(histograms));
+
+        let mut series = Vec::with_capacity(count);
+        self.each_series(pools, |pool, task, own_values, value| {
+            let value = match value {
+                MetricValue::Integer(count) => StoredValue::Integer(count),
+                MetricValue::Float(number) => StoredValue::Float(number),
+                MetricValue::Histogram(_) => StoredValue::Histogram(histograms.clone(), series.len()),
+            };
+            let (names, pool_name_length) = (pool.names.clone(), pool.stats.name.len());
+            let labels = Labels { names, pool_name_length, task, own_keys: self.labels, own_values };
+            series.push(MetricSeries { value, labels, group: pool.group });
+        });
+        MetricFamily { name: self.name, kind: self.kind, unit: split_name(self.name).1, help: self.help, series }
+    }
+
+    /// Visits each series with its pool, the place of its task's name among the pool's names, and its own labels.
+    fn each_series(
+        &self,
+        pools: &[PoolSnapshot],
+        mut visit: impl FnMut(&PoolSnapshot, Option<Range<usize>>, OwnValues, MetricValue<'_>),
+    ) {
+        let keys = self.labels;
+        for pool in pools {
+            match self.source {
+                Source::Pool(read) => {
+                    read(&pool.stats, &mut Sink { keys, take: &mut |own, value| visit(pool, None, own, value) });
+                }
+                Source::Task(read) => {
+                    let mut name = 0..pool.stats.name.len();
+                    for task in &pool.stats.tasks {
+                        name = name.end..name.end + task.name.len();
+                        read(
+                            task,
+                            &mut Sink { keys, take: &mut |own, value| visit(pool, Some(name.clone()), own, value) },
+                        );
+                    }
                 }
             }
         }
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Value<'a> {
-    Whole(u64),
-    Seconds(f64),
-    Histogram(&'a Histogram),
+/// What a snapshot's field can be, to become a series.
+pub(super) trait Reading {
+    fn value(&self) -> MetricValue<'_>;
 }
 
-macro_rules! values {
-    ($($source:ty => $convert:expr,)+) => {$(
-        impl<'a> From<$source> for Value<'a> {
-            fn from(source: $source) -> Self {
-                $convert(source)
+macro_rules! readings {
+    ($($source:ty: |$reading:ident| $value:expr,)+) => {$(
+        impl Reading for $source {
+            fn value(&self) -> MetricValue<'_> {
+                let $reading = *self;
+                $value
             }
         }
     )+};
 }
 
-values! {
-    u64 => Self::Whole,
-    usize => |count| Self::Whole(count as u64),
-    Duration => |duration: Duration| Self::Seconds(duration.as_secs_f64()),
-    SystemTime => |time| Self::Seconds(unix_seconds(time)),
-    &'a Histogram => Self::Histogram,
+readings! {
+    u64: |count| MetricValue::Integer(count),
+    usize: |count| MetricValue::Integer(count as u64),
+    f64: |number| MetricValue::Float(number),
+    Duration: |duration| MetricValue::Float(duration.as_secs_f64()),
+    SystemTime: |time| MetricValue::Float(unix_seconds(time)),
+    &Histogram: |histogram| MetricValue::Histogram(histogram),
 }
 
-/// Takes a metric's series: the values of its own labels, and the reading.
-pub(super) struct Sink<'a>(&'a mut dyn FnMut(&[&'static str], Value<'_>));
+/// Takes the series that a metric has for one pool or task name. They may differ from one snapshot to the next.
+pub(super) struct Sink<'a> {
+    keys: &'static [&'static str],
+    take: &'a mut dyn FnMut(OwnValues, MetricValue<'_>),
+}
 
 impl Sink<'_> {
-    pub(super) fn one<'v>(self, value: impl Into<Value<'v>>) {
-        self.0(&[], value.into());
+    /// A series with these values for the metric's own labels. A scraper refuses two series with the same values.
+    pub(super) fn labelled<const N: usize>(&mut self, values: [Cow<'static, str>; N], reading: impl Reading) {
+        const { assert!(N <= MOST_OWN_LABELS) };
+        debug_assert_eq!(N, self.keys.len(), "values for {:?}", self.keys);
+        let mut values = values.into_iter();
+        (self.take)(array::from_fn(|_| values.next().unwrap_or(Cow::Borrowed(""))), reading.value());
+    }
+
+    pub(super) fn one(&mut self, reading: impl Reading) {
+        self.labelled([], reading);
     }
 
     /// `None` leaves the series out, since a zero would say something false.
-    pub(super) fn if_any<'v>(self, value: Option<impl Into<Value<'v>>>) {
-        if let Some(value) = value {
-            self.one(value);
+    pub(super) fn if_any(&mut self, reading: Option<impl Reading>) {
+        if let Some(reading) = reading {
+            self.one(reading);
         }
     }
 
-    pub(super) fn each<L: Label + PartialEq>(self, counts: &Counts<L>) {
-        counts.iter().for_each(|(label, count)| self.0(&[label.label()], count.into()));
+    pub(super) fn each<L: Label + PartialEq>(&mut self, counts: &Counts<L>) {
+        counts.iter().for_each(|(label, count)| self.labelled([label.label().into()], count));
     }
 
-    pub(super) fn each_pair<A: Label + PartialEq, B: Label + PartialEq>(self, counts: &Counts<(A, B)>) {
-        counts.iter().for_each(|((a, b), count)| self.0(&[a.label(), b.label()], count.into()));
+    pub(super) fn each_pair<A: Label + PartialEq, B: Label + PartialEq>(&mut self, counts: &Counts<(A, B)>) {
+        counts.iter().for_each(|((a, b), count)| self.labelled([a.label().into(), b.label().into()], count));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ThreadPool;
+
+    #[test]
+    fn label_values_can_be_made_at_each_reading() {
+        let metric = Metric {
+            name: "glasspool_example",
+            kind: MetricKind::Gauge,
+            labels: &["code", "task"],
+            help: "",
+            source: Source::Pool(|pool, out| {
+                for task in pool.tasks.iter().filter(|task| task.accepted > 0) {
+                    out.labelled(["used".into(), task.name.clone().into()], 1_u64);
+                }
+            }),
+        };
+        let registry = Registry::new();
+        let pool = ThreadPool::single("mail").registry(&registry).build().unwrap();
+        assert!(metric.read(&PoolSnapshot::all(&registry)).series.is_empty());
+
+        pool.task("send").submit(|| ()).unwrap().join().unwrap();
+        let family = metric.read(&PoolSnapshot::all(&registry));
+        let labels: Vec<_> = family.series.iter().flat_map(MetricSeries::labels).collect();
+        assert_eq!(labels, [("pool", "mail"), ("code", "used"), ("task", "send")]);
     }
 }

@@ -1,26 +1,28 @@
-//! The metrics as Prometheus exposition text.
+//! The metrics as a page of text, in Prometheus's format or in OpenMetrics.
 
 use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
-use metrics_exporter_prometheus::formatting::{sanitize_label_value, write_help_line, write_type_line};
-
-use super::catalogue::CATALOGUE;
-use super::metric::{Labels, Value};
+use super::family::{MetricFamily, MetricSeries, MetricValue};
 use crate::registry::Registry;
 use crate::stats::BUCKETS;
 
 /// The `Content-Type` to serve [`render`]'s text with. Prometheus 3 refuses a page without one.
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Each bucket's `le`, spelled as the facade's exporter spells it, so that both give the same series.
+/// The `Content-Type` to serve [`render_openmetrics`]'s text with.
+pub const OPENMETRICS_CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Each bucket's `le`, spelled in both formats as the facade's exporter spells it: `1`, where OpenMetrics prefers
+/// `1.0`. Prometheus 2 stores the spelling, so another would start new series when a scraper changed its format.
 static BOUNDS: LazyLock<Vec<String>> =
     LazyLock::new(|| BUCKETS.iter().map(f64::to_string).chain(["+Inf".to_owned()]).collect());
 
 /// Every metric of every pool in `registry`, as of now.
 ///
-/// The text is empty or ends in a newline, and may be appended to another page of metrics. Use this or a
-/// [`Publisher`](crate::Publisher) for one page, not both. Its cost does not depend on how many tasks have run.
+/// The text is empty or ends in a newline, and may be appended to another page in Prometheus's text format, but not to
+/// an OpenMetrics page, which ends at its `# EOF`. Use this or a [`Publisher`](crate::Publisher) for one page, not
+/// both. Its cost does not depend on how many tasks have run.
 ///
 /// ```
 /// use glasspool::{Registry, ThreadPool, prometheus};
@@ -33,50 +35,79 @@ static BOUNDS: LazyLock<Vec<String>> =
 /// # anyhow::Ok(())
 /// ```
 pub fn render(registry: &Registry) -> String {
-    let pools = registry.snapshot();
-    let (mut page, mut spelled) = (String::new(), String::new());
-    for metric in CATALOGUE {
-        let mut header = Some(metric);
-        for pool in &pools {
-            metric.each_series(pool, |labels, value| {
-                if let Some(metric) = header.take() {
-                    write_help_line(&mut page, metric.name, None, None, metric.help);
-                    write_type_line(&mut page, metric.name, None, None, metric.kind.as_str());
-                }
-                spell(&mut spelled, labels);
-                write_series(&mut page, metric.name, &spelled, value).expect("a String takes any text");
-            });
-        }
+    let (mut page, mut labels) = (String::new(), String::new());
+    for family in registry.collect() {
+        write_header(&mut page, family.name, &family);
+        write_samples(&mut page, &mut labels, &family).expect("a String takes any text");
     }
     page
 }
 
+/// The same series as [`render`], as a whole page of OpenMetrics 1.0. It ends in `# EOF`, so nothing may follow it.
+///
+/// ```
+/// use glasspool::{Registry, ThreadPool, prometheus};
+///
+/// let _pool = ThreadPool::fixed("images", 2).build()?;
+///
+/// let page = prometheus::render_openmetrics(Registry::global());
+/// assert!(page.contains("# UNIT glasspool_busy_seconds seconds\n") && page.ends_with("# EOF\n"));
+/// # anyhow::Ok(())
+/// ```
+pub fn render_openmetrics(registry: &Registry) -> String {
+    let (mut page, mut labels) = (String::new(), String::new());
+    for family in registry.collect() {
+        // Here `_total` belongs to a counter's samples, and not to its family.
+        let name = family.name.strip_suffix("_total").unwrap_or(family.name);
+        write_header(&mut page, name, &family);
+        if let Some(unit) = family.unit {
+            page.extend(["# UNIT ", name, " ", unit.as_str(), "\n"]);
+        }
+        write_samples(&mut page, &mut labels, &family).expect("a String takes any text");
+    }
+    page + "# EOF\n"
+}
+
+/// A test of the catalogue keeps every help text free of what would need escaping.
+fn write_header(page: &mut String, name: &str, family: &MetricFamily) {
+    page.extend(["# HELP ", name, " ", family.help, "\n# TYPE ", name, " ", family.kind.as_str(), "\n"]);
+}
+
+/// `labels` is room to work in.
+fn write_samples(page: &mut String, labels: &mut String, family: &MetricFamily) -> fmt::Result {
+    let name = family.name;
+    for series in &family.series {
+        spell(labels, series);
+        match series.value() {
+            MetricValue::Integer(count) => {
+                page.extend([name, labels, "} "]);
+                writeln!(page, "{count}")?;
+            }
+            MetricValue::Float(number) => writeln!(page, "{name}{labels}}} {number}")?,
+            MetricValue::Histogram(histogram) => {
+                for (bound, (_, count)) in BOUNDS.iter().zip(histogram.buckets()) {
+                    page.extend([name, "_bucket", labels, ",le=\"", bound, "\"} "]);
+                    writeln!(page, "{count}")?;
+                }
+                writeln!(page, "{name}_sum{labels}}} {}", histogram.sum().as_secs_f64())?;
+                writeln!(page, "{name}_count{labels}}} {}", histogram.count())?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Replaces `text` with `{a="x",b="y"`, left open for a bucket's bound.
-fn spell(text: &mut String, labels: Labels<'_>) {
+fn spell(text: &mut String, series: &MetricSeries) {
     text.clear();
-    for &(key, value) in labels {
+    series.labels().for_each(|(key, value)| {
         text.extend([if text.is_empty() { "{" } else { "," }, key, "=\""]);
         // Escaping allocates, and few values need it.
         if value.bytes().any(|byte| matches!(byte, b'"' | b'\\' | b'\n')) {
-            text.push_str(&sanitize_label_value(value));
+            text.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
         } else {
             text.push_str(value);
         }
         text.push('"');
-    }
-}
-
-fn write_series(page: &mut String, name: &str, labels: &str, value: Value<'_>) -> fmt::Result {
-    match value {
-        Value::Whole(count) => writeln!(page, "{name}{labels}}} {count}"),
-        Value::Seconds(seconds) => writeln!(page, "{name}{labels}}} {seconds}"),
-        Value::Histogram(histogram) => {
-            for (bound, (_, count)) in BOUNDS.iter().zip(histogram.buckets()) {
-                page.extend([name, "_bucket", labels, ",le=\"", bound, "\"} "]);
-                writeln!(page, "{count}")?;
-            }
-            writeln!(page, "{name}_sum{labels}}} {}", histogram.sum().as_secs_f64())?;
-            writeln!(page, "{name}_count{labels}}} {}", histogram.count())
-        }
-    }
+    });
 }

@@ -1,15 +1,18 @@
 //! The metrics through the `metrics` facade, for a host that has a recorder of its own.
 
-use std::collections::HashMap;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{fmt, io, panic, ptr};
+use std::{fmt, io, panic};
 
-use super::sent::Sent;
+use super::facade::{self, Accounts};
+use super::family::MetricKind;
+use super::sent::{Round, keep_first};
+use crate::callback::catch;
 use crate::registry::Registry;
 
-/// Copies a registry's metrics into the [`metrics`] facade, version 0.25, for any recorder.
+/// Copies a registry's metrics into the [`metrics`] facade, version 0.25, for any recorder. With the feature
+/// `metrics-024` it feeds a recorder of version 0.24 as well.
 ///
 /// Tasks never touch the facade: each round sends what has changed since the last. The first round that finds a
 /// recorder includes all that happened before. Use one publisher for a registry and a recorder, or counts double.
@@ -34,15 +37,21 @@ use crate::registry::Registry;
 pub struct Publisher {
     registry: Registry,
     histograms: bool,
-    /// Until a recorder is installed, the facade lends a zero-sized one that drops everything. A host's own may be
-    /// zero-sized too, so none is skipped: each of those has an account by its address, and all others share one.
-    accounts: HashMap<Option<usize>, Sent>,
+    accounts: Accounts,
+    #[cfg(feature = "metrics-024")]
+    accounts_024: Accounts,
 }
 
 impl Publisher {
     /// A publisher that has sent nothing yet.
     pub fn new(registry: &Registry) -> Self {
-        Self { registry: registry.clone(), histograms: true, accounts: HashMap::new() }
+        Self {
+            registry: registry.clone(),
+            histograms: true,
+            accounts: Accounts::default(),
+            #[cfg(feature = "metrics-024")]
+            accounts_024: Accounts::default(),
+        }
     }
 
     /// Whether to send the [histograms](crate::HISTOGRAMS). They are sent by default.
@@ -55,15 +64,43 @@ impl Publisher {
         Self { histograms: send, ..self }
     }
 
-    /// Sends one round to the current recorder.
+    /// Sends one round to the current recorder, if there is one.
+    ///
+    /// # Panics
+    ///
+    /// If the recorder does, once the rest of the round is sent. The next round repeats the calls that panicked.
     pub fn publish(&mut self) {
-        metrics::with_recorder(|recorder| {
-            let account = (size_of_val(recorder) == 0).then(|| ptr::from_ref(recorder).addr());
-            self.accounts.entry(account).or_default().update(recorder, self.registry.groups(), self.histograms);
-        });
+        self.try_publish().ok();
+    }
+
+    /// Like [`publish`](Self::publish), but tells when there is no recorder. Call it once at start-up: each version of
+    /// `metrics` has a global recorder of its own, so with the wrong version nothing arrives and nothing else fails.
+    ///
+    /// ```
+    /// use glasspool::{Publisher, Registry};
+    ///
+    /// let error = Publisher::new(Registry::global()).try_publish().unwrap_err();
+    /// assert!(error.to_string().starts_with("no recorder of `metrics` 0.25"));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If no recorder of a version that this build feeds is installed. Nothing is lost: see [`Publisher`].
+    pub fn try_publish(&mut self) -> Result<(), NoRecorder> {
+        let mut families = self.registry.collect();
+        families.retain(|family| self.histograms || family.kind != MetricKind::Histogram);
+        let mut round = Round::new(&families);
+        facade::v025::publish(&mut self.accounts, &mut round);
+        #[cfg(feature = "metrics-024")]
+        facade::v024::publish(&mut self.accounts_024, &mut round);
+        if let Some(payload) = round.first_panic {
+            panic::resume_unwind(payload);
+        }
+        if round.found_recorder { Ok(()) } else { Err(NoRecorder) }
     }
 
     /// Publishes to the global recorder from a new thread: at once, and then with a pause of `every` between rounds.
+    /// The thread goes on after a panic of the recorder.
     ///
     /// # Errors
     ///
@@ -77,11 +114,20 @@ impl Publisher {
         let thread = thread::Builder::new().name("glasspool-publisher".into()).spawn(move || {
             // With a sender of its own, the thread outlives a dropped handle.
             let _keep_open = keep_open;
-            self.publish();
+            let mut first_panic = None;
+            let mut publish = || {
+                if let Err(payload) = catch(|| self.publish()) {
+                    keep_first(&mut first_panic, payload);
+                }
+            };
+            publish();
             while stopped.recv_timeout(every).is_err() {
-                self.publish();
+                publish();
             }
-            self.publish();
+            publish();
+            if let Some(payload) = first_panic {
+                panic::resume_unwind(payload);
+            }
         })?;
         Ok(PublisherHandle { stop, thread })
     }
@@ -106,10 +152,29 @@ impl PublisherHandle {
     ///
     /// # Panics
     ///
-    /// If the recorder has panicked on that thread.
+    /// If the recorder has panicked on that thread, with the first such panic.
     pub fn stop(self) {
         // This fails only if the thread has ended, and `join` then tells why.
         self.stop.send(()).ok();
         self.thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
     }
 }
+
+/// [`Publisher::try_publish`] found no recorder of a version of `metrics` that it feeds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(
+    feature = "metrics-024",
+    error(
+        "no recorder of `metrics` 0.25 or 0.24 is installed: install one first, and check its version with \
+         `cargo tree -i metrics`"
+    )
+)]
+#[cfg_attr(
+    not(feature = "metrics-024"),
+    error(
+        "no recorder of `metrics` 0.25 is installed: install one first, or if yours is for 0.24, enable glasspool's \
+         feature `metrics-024`"
+    )
+)]
+#[non_exhaustive]
+pub struct NoRecorder;

@@ -2,92 +2,116 @@
 
 use std::collections::{HashMap, HashSet};
 use std::mem;
+use std::ops::ControlFlow;
 
-use metrics::{Key, Label, Level, Metadata, Recorder, Unit};
+use super::family::{Labels, MetricFamily, MetricKind, MetricSeries, MetricValue};
+use super::replay::Replay;
+use crate::callback::{Payload, Shield, catch};
+use crate::registry::GroupId;
 
-use super::catalogue::CATALOGUE;
-use super::metric::{Kind, Labels, Metric, Value};
-use crate::registry::{Group, GroupId};
-use crate::stats::Histogram;
+/// A recorder of any version of the facade. Each call registers its handle afresh: one that was kept would go dead at
+/// the exporter's idle timeout.
+pub(super) trait Recorder {
+    fn describe(&self, family: &MetricFamily);
+    fn increment(&self, series: &SeriesId, by: u64);
+    fn set(&self, series: &SeriesId, level: f64);
+    /// A function that records one sample, and breaks if the recorder does not want the series.
+    fn histogram(&self, series: &SeriesId) -> impl FnMut(f64) -> ControlFlow<()>;
+}
 
-static METADATA: Metadata<'static> = Metadata::new("glasspool", Level::INFO, Some(module_path!()));
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct SeriesId {
+    pub(super) name: &'static str,
+    pub(super) labels: Labels,
+}
 
+/// One reading on its way to the recorders, and what happened on the way.
+pub(super) struct Round<'a> {
+    families: &'a [MetricFamily],
+    pub(super) found_recorder: bool,
+    pub(super) first_panic: Option<Payload>,
+}
+
+impl<'a> Round<'a> {
+    pub(super) fn new(families: &'a [MetricFamily]) -> Self {
+        Self { families, found_recorder: false, first_panic: None }
+    }
+
+    /// Calls the recorder, so that its panic over one series does not hold up the others. `None` if it panicked.
+    fn guard(&mut self, call: impl FnOnce()) -> Option<()> {
+        catch(call).map_err(|payload| keep_first(&mut self.first_panic, payload)).ok()
+    }
+}
+
+pub(super) fn keep_first(first: &mut Option<Payload>, payload: Payload) {
+    match first {
+        None => *first = Some(payload),
+        // Dropping a payload runs user code too.
+        Some(_) => Shield::default().absorb(payload),
+    }
+}
+
+/// A value counts as sent only once the recorder's call has returned.
 #[derive(Default)]
 pub(super) struct Sent {
     /// By id, not by name: a name that was forgotten and used again counts from zero.
     groups: HashMap<GroupId, Totals>,
-    gauges: HashSet<Key>,
+    gauges: HashSet<SeriesId>,
 }
 
 #[derive(Default)]
 struct Totals {
-    counters: HashMap<Key, u64>,
-    histograms: HashMap<Key, Histogram>,
+    counters: HashMap<SeriesId, u64>,
+    histograms: HashMap<SeriesId, Replay>,
 }
 
 impl Sent {
-    /// Handles are registered afresh each time: one that was kept would go dead at the exporter's idle timeout.
-    pub(super) fn update(&mut self, recorder: &dyn Recorder, groups: Vec<Group>, with_histograms: bool) {
-        let metrics = || CATALOGUE.iter().filter(|metric| with_histograms || metric.kind != Kind::Histogram);
-        metrics().for_each(|metric| describe(recorder, metric));
-        let mut earlier = mem::take(self);
-        for group in groups {
-            let (stats, mut totals) = (group.stats(), earlier.groups.remove(&group.id).unwrap_or_default());
-            for metric in metrics() {
-                metric.each_series(&stats, |labels, value| {
-                    let key = key(metric, labels);
-                    match (metric.kind, value) {
-                        (_, Value::Histogram(histogram)) => totals.replay(recorder, key, histogram),
-                        (Kind::Counter, Value::Whole(total)) => totals.raise(recorder, key, total),
-                        // The facade counts in integers. The fraction goes out with the second that it completes.
-                        (Kind::Counter, Value::Seconds(total)) => totals.raise(recorder, key, total as u64),
-                        (_, Value::Whole(level)) => self.set(recorder, key, level as f64),
-                        (_, Value::Seconds(level)) => self.set(recorder, key, level),
-                    }
-                });
+    pub(super) fn update(&mut self, recorder: &impl Recorder, round: &mut Round<'_>) {
+        let earlier_gauges = mem::take(&mut self.gauges);
+        let mut groups = HashSet::new();
+        for family in round.families {
+            round.guard(|| recorder.describe(family));
+            for series in &family.series {
+                groups.insert(series.group);
+                round.guard(|| self.send(recorder, family, series));
             }
-            self.groups.insert(group.id, totals);
         }
+        self.groups.retain(|group, _| groups.contains(group));
         // The facade cannot remove a series, and its last value would stand for ever.
-        earlier.gauges.difference(&self.gauges).for_each(|key| recorder.register_gauge(key, &METADATA).set(0.0));
+        for gauge in earlier_gauges {
+            if !self.gauges.contains(&gauge) && round.guard(|| recorder.set(&gauge, 0.0)).is_none() {
+                self.gauges.insert(gauge);
+            }
+        }
     }
 
-    fn set(&mut self, recorder: &dyn Recorder, key: Key, level: f64) {
-        recorder.register_gauge(&key, &METADATA).set(level);
-        self.gauges.insert(key);
+    fn send(&mut self, recorder: &impl Recorder, family: &MetricFamily, series: &MetricSeries) {
+        let id = SeriesId { name: family.name, labels: series.labels.clone() };
+        let totals = self.groups.entry(series.group).or_default();
+        match (family.kind, series.value()) {
+            (_, MetricValue::Histogram(now)) => {
+                totals.histograms.entry(id.clone()).or_default().catch_up(now, recorder.histogram(&id));
+            }
+            (MetricKind::Counter, MetricValue::Integer(total)) => totals.raise(recorder, id, total),
+            // The facade counts in integers. The fraction goes out with the second that it completes.
+            (MetricKind::Counter, MetricValue::Float(total)) => totals.raise(recorder, id, total as u64),
+            (_, MetricValue::Integer(level)) => self.set(recorder, id, level as f64),
+            (_, MetricValue::Float(level)) => self.set(recorder, id, level),
+        }
+    }
+
+    fn set(&mut self, recorder: &impl Recorder, id: SeriesId, level: f64) {
+        // Noted first, or a panic would make a gauge that still applies look like one that has gone.
+        self.gauges.insert(id.clone());
+        recorder.set(&id, level);
     }
 }
 
 impl Totals {
     /// `Counter::absolute` is a maximum, so it would freeze a counter that starts again.
-    fn raise(&mut self, recorder: &dyn Recorder, key: Key, total: u64) {
-        let counter = recorder.register_counter(&key, &METADATA);
-        let sent = self.counters.entry(key).or_default();
-        counter.increment(total.saturating_sub(*sent));
+    fn raise(&mut self, recorder: &impl Recorder, id: SeriesId, total: u64) {
+        let sent = self.counters.entry(id.clone()).or_default();
+        recorder.increment(&id, total.saturating_sub(*sent));
         *sent = total.max(*sent);
-    }
-
-    fn replay(&mut self, recorder: &dyn Recorder, key: Key, now: &Histogram) {
-        let histogram = recorder.register_histogram(&key, &METADATA);
-        let sent = self.histograms.entry(key).or_default();
-        for (mean, count) in now.growth_since(sent) {
-            histogram.record_many(mean, count.try_into().unwrap_or(usize::MAX));
-        }
-        sent.clone_from(now);
-    }
-}
-
-fn key(metric: &Metric, labels: Labels<'_>) -> Key {
-    let labels: Vec<_> = labels.iter().map(|&(key, value)| Label::new(key, value.to_owned())).collect();
-    Key::from_parts(metric.name, labels)
-}
-
-fn describe(recorder: &dyn Recorder, metric: &Metric) {
-    let (name, help) = (metric.name.into(), metric.help.into());
-    let unit = metric.name.contains("_seconds").then_some(Unit::Seconds);
-    match metric.kind {
-        Kind::Counter => recorder.describe_counter(name, unit, help),
-        Kind::Gauge => recorder.describe_gauge(name, unit, help),
-        Kind::Histogram => recorder.describe_histogram(name, unit, help),
     }
 }

@@ -4,18 +4,21 @@
 
 mod page;
 mod report;
+mod scrape;
 mod server;
 mod shared;
 
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::HeaderMap;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, X_CONTENT_TYPE_OPTIONS};
 use axum::routing::get;
 
+use self::scrape::Form;
 pub use self::server::{Server, serve};
 use self::shared::SharedPage;
-use crate::{Registry, prometheus};
+use crate::Registry;
 
 /// Each open page polls, and a report costs more than a scrape.
 const REPORT_MAX_AGE: Duration = Duration::from_millis(250);
@@ -33,22 +36,28 @@ pub fn router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S
 }
 
 /// `/metrics` alone. Its numbers are never older than the request.
+///
+/// It answers in OpenMetrics if `Accept` prefers that, and otherwise in Prometheus's text format. It compresses with
+/// gzip if `Accept-Encoding` asks for that.
 pub fn metrics_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
     let registry = registry.clone();
-    let page = SharedPage::new(Duration::ZERO, move || prometheus::render(&registry).into_bytes());
-    let scrape = async move || page.get().await.map(|body| (headers(prometheus::CONTENT_TYPE), body));
+    let page = SharedPage::new(Duration::ZERO, move |form: Form| form.render(&registry));
+    let scrape = async move |request: HeaderMap| {
+        let form = Form::wanted_by(&request);
+        page.get(form).await.map(|body| (headers(form.content_type()), form.negotiated_headers(&request), body))
+    };
     Router::new().route("/metrics", get(scrape))
 }
 
 /// The live page `/pools`, and its data `/pools.json`, which may be up to 250 ms older than the request.
 pub fn pools_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
     let registry = registry.clone();
-    let report = SharedPage::new(REPORT_MAX_AGE, move || report::json(&registry));
+    let report = SharedPage::new(REPORT_MAX_AGE, move |()| report::json(&registry));
     let page = get(async || (headers("text/html; charset=utf-8"), page::html()));
     Router::new()
         .route("/pools", page.clone())
         .route("/pools/", page)
-        .route("/pools.json", get(async move || report.get().await.map(|body| (headers("application/json"), body))))
+        .route("/pools.json", get(async move || report.get(()).await.map(|body| (headers("application/json"), body))))
 }
 
 fn headers(content_type: &'static str) -> [(HeaderName, &'static str); 3] {

@@ -21,35 +21,41 @@ const CHUNK: usize = 16 << 10;
 ///
 /// Requests queue on a fair lock. Each takes the latest rendering if that began late enough for it, and otherwise makes
 /// the next, which is late enough for everyone in the queue. So no request waits for more than two.
+///
+/// A page may have a few forms `F`, which share the lock and the budget. A request takes only a rendering of its own
+/// form, and each other form that is asked for ahead of it adds at most two to its wait.
 #[derive(Clone)]
-pub(super) struct SharedPage {
+pub(super) struct SharedPage<F> {
     /// How long before a request its rendering may have begun.
     max_age: Duration,
-    render: Arc<dyn Fn() -> Vec<u8> + Send + Sync>,
+    render: Arc<dyn Fn(F) -> Vec<u8> + Send + Sync>,
     /// Oldest first.
-    kept: Arc<Mutex<VecDeque<Arc<Rendering>>>>,
+    kept: Arc<Mutex<VecDeque<Arc<Rendering<F>>>>>,
 }
 
-struct Rendering {
+struct Rendering<F> {
+    form: F,
     began: Instant,
     bytes: Box<[u8]>,
 }
 
-impl SharedPage {
-    pub(super) fn new(max_age: Duration, render: impl Fn() -> Vec<u8> + Send + Sync + 'static) -> Self {
+impl<F: Copy + Eq + Send + Sync + 'static> SharedPage<F> {
+    pub(super) fn new(max_age: Duration, render: impl Fn(F) -> Vec<u8> + Send + Sync + 'static) -> Self {
         Self { max_age, render: Arc::new(render), kept: Arc::default() }
     }
 
-    pub(super) async fn get(self) -> Result<Body, (StatusCode, String)> {
+    pub(super) async fn get(self, form: F) -> Result<Body, (StatusCode, String)> {
         let asked = Instant::now();
         let mut kept = self.kept.clone().lock_owned().await;
-        if let Some(latest) = kept.back().filter(|latest| latest.began + self.max_age > asked) {
+        let latest = kept.iter().rfind(|rendering| rendering.form == form);
+        if let Some(latest) = latest.filter(|latest| latest.began + self.max_age > asked) {
             return Ok(self.body(latest));
         }
         // The lock goes with the work, so that a client who hangs up lets no second rendering start beside it.
         let render = move || {
-            kept.retain(|rendering| Arc::weak_count(rendering) > 0);
-            let latest = Arc::new(Rendering { began: Instant::now(), bytes: (self.render)().into() });
+            // Requests in the queue may yet take an unread rendering of another form.
+            kept.retain(|rendering| rendering.form != form || Arc::weak_count(rendering) > 0);
+            let latest = Arc::new(Rendering { form, began: Instant::now(), bytes: (self.render)(form).into() });
             kept.push_back(latest.clone());
             while kept.len() > RENDERINGS_KEPT && kept.iter().map(|kept| kept.bytes.len()).sum::<usize>() > BYTES_KEPT {
                 kept.pop_front();
@@ -60,20 +66,20 @@ impl SharedPage {
         tokio::task::spawn_blocking(render).await.map_err(explain)
     }
 
-    fn body(self, rendering: &Arc<Rendering>) -> Body {
+    fn body(self, rendering: &Arc<Rendering<F>>) -> Body {
         Body::new(Reader { rendering: Arc::downgrade(rendering), unread: rendering.bytes.len(), _owner: self })
     }
 }
 
 /// A response's place in a rendering. It copies a chunk at a time and owns no more, so a stalled client pins no page.
-struct Reader {
-    rendering: Weak<Rendering>,
+struct Reader<F> {
+    rendering: Weak<Rendering<F>>,
     unread: usize,
     /// A response may outlive its router.
-    _owner: SharedPage,
+    _owner: SharedPage<F>,
 }
 
-impl HttpBody for Reader {
+impl<F> HttpBody for Reader<F> {
     type Data = Bytes;
     type Error = &'static str;
 
@@ -106,9 +112,9 @@ mod tests {
     use super::*;
 
     /// Each rendering is `size` bytes of its own number, from 1.
-    fn numbered(max_age: Duration, size: usize, before_each: impl Fn() + Send + Sync + 'static) -> SharedPage {
+    fn numbered(max_age: Duration, size: usize, before_each: impl Fn() + Send + Sync + 'static) -> SharedPage<char> {
         let count = AtomicU8::new(0);
-        SharedPage::new(max_age, move || {
+        SharedPage::new(max_age, move |_| {
             before_each();
             vec![count.fetch_add(1, SeqCst) + 1; size]
         })
@@ -126,10 +132,10 @@ mod tests {
             begin.send(()).unwrap();
             held.lock().unwrap().recv().unwrap_err();
         });
-        assert!(poll_once(page.clone().get()).await.is_none());
+        assert!(poll_once(page.clone().get('a')).await.is_none());
         begun.recv().unwrap();
 
-        let mut requests: Vec<_> = (0..100).map(|_| Box::pin(page.clone().get())).collect();
+        let mut requests: Vec<_> = (0..100).map(|_| Box::pin(page.clone().get('a'))).collect();
         for request in &mut requests {
             assert!(poll_once(request).await.is_none());
         }
@@ -143,8 +149,16 @@ mod tests {
     async fn a_rendering_is_reused_only_within_its_age() {
         for (max_age, expected) in [(Duration::ZERO, 2), (Duration::from_secs(3600), 1)] {
             let page = numbered(max_age, 1, || ());
-            drop(page.clone().get().await);
-            assert_eq!(number_of(page.get().await.unwrap()).await, Some(expected));
+            drop(page.clone().get('a').await);
+            assert_eq!(number_of(page.get('a').await.unwrap()).await, Some(expected));
+        }
+    }
+
+    #[tokio::test]
+    async fn forms_that_take_turns_each_reuse_their_own_rendering() {
+        let page = numbered(Duration::from_secs(3600), 1, || ());
+        for (form, expected) in [('a', 1), ('b', 2), ('a', 1), ('b', 2)] {
+            assert_eq!(number_of(page.clone().get(form).await.unwrap()).await, Some(expected));
         }
     }
 
@@ -152,7 +166,7 @@ mod tests {
     async fn past_the_budget_the_slowest_reader_gets_an_error_and_the_rest_their_pages() {
         let (page, mut unread) = (numbered(Duration::ZERO, BYTES_KEPT / 5, || ()), Vec::new());
         for _ in 0..6 {
-            unread.push(page.clone().get().await.unwrap());
+            unread.push(page.clone().get('a').await.unwrap());
         }
         drop(page);
         for (body, expected) in unread.into_iter().zip([None, Some(2), Some(3), Some(4), Some(5), Some(6)]) {

@@ -1,9 +1,14 @@
 //! The exporters, judged by the text that a scraper gets.
 #![cfg(feature = "prometheus")]
 
+mod bridges;
+mod collect;
 mod dashboards;
+#[cfg(feature = "opentelemetry-033")]
+mod otlp;
 mod page;
 mod publisher;
+mod recorder_faults;
 mod render;
 mod stage;
 #[path = "../support/mod.rs"]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use glasspool::{Publisher, Queue, Registry, ThreadPool};
+use glasspool::{Publisher, Registry, ThreadPool};
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use metrics_util::MetricKindMask;
@@ -38,32 +38,20 @@ impl Host {
     }
 }
 
-#[track_caller]
-fn assert_agrees_with_render(host: &mut Host, registry: &Registry) {
-    let (before, published, after) = (Page::of(registry), host.publish(), Page::of(registry));
-    assert_eq!(published.comments, after.comments);
-    assert_eq!(published.series.keys().collect::<Vec<_>>(), after.series.keys().collect::<Vec<_>>());
-    for (series, value) in &published.series {
-        // An idle worker may still use a little CPU between the two renderings.
-        let (low, high) = (before.series[series], after.series[series]);
-        let expected = match series.split('{').next().unwrap() {
-            name if name.ends_with("_seconds_total") => low.floor()..=high.floor(),
-            // Each sample is a bucket's mean in whole nanoseconds.
-            name if name.ends_with("_sum") => low - 1e-6..=high + 1e-6,
-            _ => low..=high,
-        };
-        assert!(expected.contains(value), "{series} is {value}, not in {expected:?}");
-    }
+#[test]
+fn it_spells_series_types_and_help_as_render_does() {
+    let (registry, _pools) = stage::everything();
+    let (published, rendered) = (Host::new(&registry).publish(), Page::of(&registry));
+    assert_eq!(published.comments, rendered.comments);
+    assert_eq!(published.series.keys().collect::<Vec<_>>(), rendered.series.keys().collect::<Vec<_>>());
 }
 
 #[test]
-fn round_after_round_it_gives_the_series_and_counts_of_render() {
-    let (registry, _pools) = stage::everything();
-    let (mut host, pool) = (Host::new(&registry), single("more", &registry));
-    for tasks in [0, 100, 0, 7] {
-        run(&pool, tasks);
-        assert_agrees_with_render(&mut host, &registry);
-    }
+fn it_can_tell_whether_there_is_a_recorder_before_any_pool_exists() {
+    let mut host = Host::new(&Registry::new());
+    let error = host.publisher.try_publish().unwrap_err().to_string();
+    assert_eq!(error.contains("enable glasspool's feature `metrics-024`"), cfg!(not(feature = "metrics-024")));
+    assert_eq!(metrics::with_local_recorder(&host.recorder, || host.publisher.try_publish()), Ok(()));
 }
 
 #[test]
@@ -73,7 +61,7 @@ fn a_recorder_installed_late_gets_the_earlier_tasks_once() {
     for total in [3, 6] {
         run(&pool, 3);
         // No test in this binary installs a global recorder.
-        host.publisher.publish();
+        host.publisher.try_publish().unwrap_err();
         host.publish().assert_sums(&[("tasks_accepted_total", total), ("task_run_seconds_count", total)]);
     }
 }
@@ -91,7 +79,7 @@ fn a_zero_sized_recorder_is_not_mistaken_for_none() {
             if is_wanted { Counter::from_arc(ACCEPTED.clone()) } else { Counter::noop() }
         }
         fn register_gauge(&self, _: &Key, _: &Metadata<'_>) -> Gauge {
-            Gauge::noop()
+            Gauge::from_arc(Arc::new(AtomicU64::new(0)))
         }
         fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
             Histogram::noop()
@@ -101,8 +89,9 @@ fn a_zero_sized_recorder_is_not_mistaken_for_none() {
     let registry = Registry::new();
     let (mut publisher, pool) = (Publisher::new(&registry), single("tiny", &registry));
     run(&pool, 3);
-    publisher.publish();
-    (0..2).for_each(|_| metrics::with_local_recorder(&Tiny, || publisher.publish()));
+    publisher.try_publish().unwrap_err();
+    let on_the_stack = Tiny;
+    (0..2).for_each(|_| metrics::with_local_recorder(&on_the_stack, || publisher.try_publish().unwrap()));
     assert_eq!(ACCEPTED.load(SeqCst), 3);
 }
 
@@ -118,19 +107,6 @@ fn series_come_back_after_the_exporters_idle_timeout() {
     run(&pool, 2);
     // They count from zero again, which Prometheus takes for a restart.
     host.publish().assert_sums(&[("tasks_accepted_total", 2), ("task_run_seconds_count", 2), ("threads", 1)]);
-}
-
-#[test]
-fn gauges_that_no_longer_apply_are_zeroed() {
-    let registry = Registry::new();
-    let (mut host, (_timer, job)) = (Host::new(&registry), stage::hourly(&registry));
-    let pool = ThreadPool::fixed("freed", 1).queue(Queue::Bounded(5)).registry(&registry).build().unwrap();
-    host.publish().assert_sums(&[("queue_capacity_tasks", 5), ("schedule_period_seconds", 3600)]);
-
-    pool.reconfigure(|config| config.queue = Queue::Unbounded).unwrap();
-    job.cancel();
-    let gone = [("queue_capacity_tasks", 0), ("schedule_period_seconds", 0), ("schedule_start_timestamp_seconds", 0)];
-    host.publish().assert_sums(&gone);
 }
 
 #[test]

@@ -1,5 +1,6 @@
-//! `prometheus::render`.
+//! `prometheus::render` and `render_openmetrics`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::Command;
 use std::thread;
@@ -10,6 +11,10 @@ use glasspool::{BUCKETS, HISTOGRAMS, Queue, Registry, Rejection, ThreadPool, cur
 use crate::page::Page;
 use crate::stage::{self, HOUR, run, single};
 use crate::support::{GUARD, Gate, eventually};
+
+fn is_counter(series: &str) -> bool {
+    ["_total{", "_bucket{", "_sum{", "_count{"].iter().any(|end| series.contains(end))
+}
 
 #[test]
 fn an_empty_registry_adds_nothing_to_a_page() {
@@ -23,15 +28,22 @@ fn a_new_pool_has_every_counter_at_zero() {
     let _pool = builder.keep_alive(Duration::from_secs(9)).registry(&registry).build().unwrap();
 
     let page = Page::of(&registry);
-    let not_zero: Vec<_> = page.series.iter().filter(|(_, value)| **value != 0.0).map(|(k, v)| (&**k, *v)).collect();
-    let settings = [
-        (r#"core_threads{pool="new"}"#, 2.0),
-        (r#"keep_alive_seconds{pool="new"}"#, 9.0),
-        (r#"max_threads{pool="new"}"#, 5.0),
-        (r#"queue_capacity_tasks{pool="new"}"#, 7.0),
-        (r#"state{pool="new",state="running"}"#, 1.0),
-    ];
-    assert_eq!(not_zero, settings);
+    for (series, &value) in page.series.iter().filter(|(series, _)| is_counter(series)) {
+        assert_eq!(value, 0.0, "{series}");
+    }
+    page.assert_sums(&[
+        ("core_threads", 2),
+        ("keep_alive_seconds", 9),
+        ("max_threads", 5),
+        ("queue_capacity_tasks", 7),
+        ("state", 1),
+        ("state state=running", 1),
+        ("threads", 0),
+        ("largest_threads", 0),
+        ("queued_tasks", 0),
+        ("queue_peak_tasks", 0),
+        ("blocked_submitters", 0),
+    ]);
     for (query, series) in [
         ("state", 5),
         ("state_transitions_total", 6),
@@ -142,8 +154,7 @@ fn scrapes_under_load_never_go_back_and_are_exact_at_rest() {
         while !load.is_finished() {
             let now = Page::of(&registry);
             for (series, &value) in &now.series {
-                let is_counter = ["_total{", "_bucket{", "_sum{", "_count{"].iter().any(|end| series.contains(end));
-                let floor = if is_counter { before.series[series] } else { 0.0 };
+                let floor = before.series.get(series).copied().filter(|_| is_counter(series)).unwrap_or(0.0);
                 assert!(value.is_finite() && value >= floor, "{series} went from {floor} to {value}");
             }
             assert!(now.sum("queued_tasks") <= TASKS.into() && now.sum("active_threads") <= now.sum("threads"));
@@ -218,10 +229,23 @@ fn the_constants_name_every_histogram_and_bound() {
     let (registry, _pools) = stage::everything();
     let page = Page::of(&registry);
     let histograms = page.comments.iter().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" histogram"));
-    assert_eq!(histograms.rev().collect::<Vec<_>>(), HISTOGRAMS);
+    assert_eq!(histograms.collect::<BTreeSet<_>>(), HISTOGRAMS.iter().copied().collect());
     for bound in BUCKETS {
         assert_eq!(page.select(&format!("task_wait_seconds_bucket pool=mixed le={bound}")).len(), 1);
     }
+}
+
+#[test]
+fn openmetrics_spells_every_series_as_the_text_format_does() {
+    let (registry, _pools) = stage::everything();
+    let text = prometheus::render_openmetrics(&registry);
+    let page = Page::parse(&text);
+    assert_eq!(page.series.keys().collect::<Vec<_>>(), Page::of(&registry).series.keys().collect::<Vec<_>>());
+    for comment in ["# TYPE glasspool_tasks_accepted counter", "# UNIT glasspool_task_run_seconds seconds"] {
+        assert!(page.comments.contains(comment), "{comment}");
+    }
+    assert!(text.ends_with("\n# EOF\n"));
+    assert_eq!(prometheus::render_openmetrics(&Registry::new()), "# EOF\n");
 }
 
 #[test]

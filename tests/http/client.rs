@@ -23,6 +23,13 @@ pub fn get(address: SocketAddr, path: &str) -> Response<String> {
     response.map(|mut body| body.read_to_string().unwrap())
 }
 
+/// With no `Accept` or `Accept-Encoding` but those in `headers`, and with the body as it was sent.
+pub fn get_with(address: SocketAddr, path: &str, headers: &[(&str, &str)]) -> Response<Vec<u8>> {
+    let request = agent().get(format!("http://{address}{path}")).config().accept("").accept_encoding("").build();
+    let response = headers.iter().fold(request, |request, &(name, value)| request.header(name, value)).call().unwrap();
+    response.map(|mut body| body.read_to_vec().unwrap())
+}
+
 /// A connection that has sent `text` and read nothing.
 pub fn send(address: SocketAddr, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();

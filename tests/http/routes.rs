@@ -1,10 +1,13 @@
 //! The routers, inside a service of the user's.
 
+use std::io::Read;
+
 use axum::Router;
 use axum::extract::State;
+use flate2::read::GzDecoder;
 use glasspool::{Registry, ThreadPool, http, prometheus};
 
-use crate::client::{Host, agent, get};
+use crate::client::{Host, agent, get, get_with};
 use crate::guarded;
 
 #[test]
@@ -17,6 +20,80 @@ fn metrics_is_the_rendered_text_with_the_formats_versioned_content_type() {
     assert_eq!(response.headers()["content-type"], "text/plain; version=0.0.4; charset=utf-8");
     assert_eq!(response.headers()["content-length"], response.body().len().to_string());
     assert_eq!(*response.body(), prometheus::render(&registry));
+}
+
+#[test]
+fn metrics_has_the_format_that_accept_prefers() {
+    let registry = Registry::new();
+    let _pool = ThreadPool::single("mail").registry(&registry).build().unwrap();
+    let host = Host::serve(http::router(&registry));
+    let text = (prometheus::CONTENT_TYPE, prometheus::render(&registry));
+    let openmetrics = (prometheus::OPENMETRICS_CONTENT_TYPE, prometheus::render_openmetrics(&registry));
+
+    let prometheus_2 = "application/openmetrics-text;version=1.0.0,application/openmetrics-text;version=0.0.1;q=0.75,\
+                        text/plain;version=0.0.4;q=0.5,*/*;q=0.1";
+    let with_escaping = "application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.6,\
+                         text/plain;version=1.0.0;escaping=allow-utf-8;q=0.4,text/plain;version=0.0.4;q=0.3,*/*;q=0.2";
+    for (lines, (content_type, page)) in [
+        (&[prometheus_2][..], &openmetrics),
+        (&[with_escaping], &openmetrics),
+        (&["Application/OpenMetrics-Text; Version=\"1.0.0\"; charset=utf-8"], &openmetrics),
+        (&["*/*, application/openmetrics-text"], &openmetrics),
+        (&["text/plain;q=0, */*"], &openmetrics),
+        (&["text/plain;q=0.5", "nonsense, application/openmetrics-text"], &openmetrics),
+        (&["*/*"], &text),
+        (&["text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"], &text),
+        (&["application/openmetrics-text;q=0.4, text/plain; Q=0.5"], &text),
+        (&["application/openmetrics-text;q=0"], &text),
+        (&["application/openmetrics-text;q=NaN"], &text),
+        (&["application/openmetrics-text;version=2.0.0"], &text),
+        (&["application/json"], &text),
+        (&[""], &text),
+    ] {
+        let headers: Vec<_> = lines.iter().map(|&line| ("accept", line)).collect();
+        let response = get_with(host.address, "/metrics", &headers);
+        assert_eq!(response.headers()["content-type"], content_type, "{lines:?}");
+        assert_eq!(response.headers()["vary"], "accept, accept-encoding");
+        assert_eq!(response.body(), page.as_bytes(), "{lines:?}");
+    }
+}
+
+#[test]
+fn metrics_is_compressed_only_when_gzip_is_preferred() {
+    let registry = Registry::new();
+    let _pool = ThreadPool::single("mail").registry(&registry).build().unwrap();
+    let host = Host::serve(http::router(&registry));
+    let page = prometheus::render_openmetrics(&registry);
+    let scrape = |codings| {
+        let headers = [("accept", "application/openmetrics-text"), ("accept-encoding", codings)];
+        let response = get_with(host.address, "/metrics", &headers);
+        assert_eq!(response.headers()["content-length"], response.body().len().to_string());
+        response
+    };
+
+    for codings in ["gzip", "br, GZip ; q=0.5", "*", "identity;q=0.1, gzip;q=0.2"] {
+        let (response, mut unpacked) = (scrape(codings), String::new());
+        assert_eq!(response.headers()["content-encoding"], "gzip", "{codings}");
+        GzDecoder::new(&response.body()[..]).read_to_string(&mut unpacked).unwrap();
+        assert_eq!(unpacked, page);
+    }
+    for codings in ["", "identity", "br", "gzip;q=0", "*, gzip;q=0.000", "gzip;q=0.5, identity", "gzip;q=much"] {
+        let response = scrape(codings);
+        assert_eq!(response.headers().get("content-encoding"), None, "{codings}");
+        assert_eq!(response.body(), page.as_bytes());
+    }
+}
+
+#[test]
+fn a_request_with_neither_header_gets_plain_text_and_no_word_of_negotiation() {
+    let registry = Registry::new();
+    let _pool = ThreadPool::single("mail").registry(&registry).build().unwrap();
+    let host = Host::serve(http::router(&registry));
+    let response = get_with(host.address, "/metrics", &[]);
+    let mut headers: Vec<_> = response.headers().keys().map(|name| name.as_str()).collect();
+    headers.sort();
+    assert_eq!(headers, ["cache-control", "content-length", "content-type", "date", "x-content-type-options"]);
+    assert_eq!(response.body(), prometheus::render(&registry).as_bytes());
 }
 
 #[test]
