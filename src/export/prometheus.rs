@@ -1,6 +1,7 @@
 //! The metrics as a page of text, in Prometheus's format or in OpenMetrics.
 
 use std::fmt::{self, Write};
+use std::mem;
 use std::sync::LazyLock;
 
 use super::family::{MetricFamily, MetricSeries, MetricValue};
@@ -75,19 +76,27 @@ fn write_header(page: &mut String, name: &str, family: &MetricFamily) {
 
 /// `labels` is room to work in.
 fn write_samples(page: &mut String, labels: &mut String, family: &MetricFamily) -> fmt::Result {
-    let name = family.name;
+    // Most lines end in a count, and `fmt` would take longer over it than over the rest of the line.
+    let (name, mut digits) = (family.name, itoa::Buffer::new());
     for series in &family.series {
-        spell(labels, series);
         match series.value() {
             MetricValue::Integer(count) => {
-                page.extend([name, labels, "} "]);
-                writeln!(page, "{count}")?;
+                page.push_str(name);
+                write_labels(page, series);
+                page.push_str("} ");
+                page.push_str(digits.format(count));
+                page.push('\n');
             }
-            MetricValue::Float(number) => writeln!(page, "{name}{labels}}} {number}")?,
+            MetricValue::Float(number) => {
+                page.push_str(name);
+                write_labels(page, series);
+                writeln!(page, "}} {number}")?;
+            }
             MetricValue::Histogram(histogram) => {
+                labels.clear();
+                write_labels(labels, series);
                 for (bound, (_, count)) in BOUNDS.iter().zip(histogram.buckets()) {
-                    page.extend([name, "_bucket", labels, ",le=\"", bound, "\"} "]);
-                    writeln!(page, "{count}")?;
+                    page.extend([name, "_bucket", labels, ",le=\"", bound, "\"} ", digits.format(count), "\n"]);
                 }
                 writeln!(page, "{name}_sum{labels}}} {}", histogram.sum().as_secs_f64())?;
                 writeln!(page, "{name}_count{labels}}} {}", histogram.count())?;
@@ -97,17 +106,20 @@ fn write_samples(page: &mut String, labels: &mut String, family: &MetricFamily) 
     Ok(())
 }
 
-/// Replaces `text` with `{a="x",b="y"`, left open for a bucket's bound.
-fn spell(text: &mut String, series: &MetricSeries) {
-    text.clear();
+/// Writes `{a="x",b="y"`, left open for a bucket's bound.
+fn write_labels(text: &mut String, series: &MetricSeries) {
+    let mut separator = '{';
     series.labels().for_each(|(key, value)| {
-        text.extend([if text.is_empty() { "{" } else { "," }, key, "=\""]);
-        // Escaping allocates, and few values need it.
-        if value.bytes().any(|byte| matches!(byte, b'"' | b'\\' | b'\n')) {
-            text.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
-        } else {
-            text.push_str(value);
+        text.push(mem::replace(&mut separator, ','));
+        text.push_str(key);
+        text.push_str("=\"");
+        let mut written = 0;
+        for (at, byte) in value.bytes().enumerate().filter(|(_, byte)| matches!(byte, b'"' | b'\\' | b'\n')) {
+            text.push_str(&value[written..at]);
+            text.extend(['\\', if byte == b'\n' { 'n' } else { byte.into() }]);
+            written = at + 1;
         }
+        text.push_str(&value[written..]);
         text.push('"');
     });
 }
