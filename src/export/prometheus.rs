@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::mem;
 use std::sync::LazyLock;
 
-use super::family::{MetricFamily, MetricSeries, MetricValue};
+use super::family::{MetricFamily, MetricKind, MetricSeries, MetricValue};
 use crate::registry::Registry;
 use crate::stats::BUCKETS;
 
@@ -36,8 +36,9 @@ static BOUNDS: LazyLock<Vec<String>> =
 /// # anyhow::Ok(())
 /// ```
 pub fn render(registry: &Registry) -> String {
-    let (mut page, mut labels) = (String::new(), String::new());
-    for family in registry.collect() {
+    let families = registry.collect();
+    let (mut page, mut labels) = (String::with_capacity(likely_size(&families)), String::new());
+    for family in families {
         write_header(&mut page, family.name, &family);
         write_samples(&mut page, &mut labels, &family).expect("a String takes any text");
     }
@@ -56,8 +57,9 @@ pub fn render(registry: &Registry) -> String {
 /// # anyhow::Ok(())
 /// ```
 pub fn render_openmetrics(registry: &Registry) -> String {
-    let (mut page, mut labels) = (String::new(), String::new());
-    for family in registry.collect() {
+    let families = registry.collect();
+    let (mut page, mut labels) = (String::with_capacity(likely_size(&families)), String::new());
+    for family in families {
         // Here `_total` belongs to a counter's samples, and not to its family.
         let name = family.name.strip_suffix("_total").unwrap_or(family.name);
         write_header(&mut page, name, &family);
@@ -67,6 +69,16 @@ pub fn render_openmetrics(registry: &Registry) -> String {
         write_samples(&mut page, &mut labels, &family).expect("a String takes any text");
     }
     page + "# EOF\n"
+}
+
+/// Enough for names of ordinary length, so that a large page is not copied as it grows.
+fn likely_size(families: &[MetricFamily]) -> usize {
+    const LINE: usize = 112;
+    let size = |family: &MetricFamily| {
+        let lines_each = if family.kind == MetricKind::Histogram { BOUNDS.len() + 2 } else { 1 };
+        family.help.len() + (1 + family.series.len() * lines_each) * LINE
+    };
+    families.iter().map(size).sum()
 }
 
 /// A test of the catalogue keeps every help text free of what would need escaping.
