@@ -21,7 +21,7 @@ services:
       - demo
 
   grafana:
-    image: grafana/grafana:12.1.0
+    image: grafana/grafana:12.2.0
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer

@@ -8,6 +8,7 @@ from pathlib import Path
 import fleet
 import lifecycle
 import pool
+import runbook
 import scheduled
 
 OUTPUT = Path(__file__).resolve().parent.parent / "grafana"
@@ -19,7 +20,7 @@ def main() -> int:
     check = parser.parse_args().check
 
     stale = False
-    for module in (fleet, pool, lifecycle, scheduled):
+    for module in (fleet, pool, lifecycle, scheduled, runbook):
         path = OUTPUT / f"{module.__name__}.json"
         text = json.dumps(module.DASHBOARD, indent=2) + "\n"
         if path.exists() and path.read_text() == text:

@@ -1,8 +1,11 @@
 """Which pool is in trouble?"""
 
 import queries as q
+import verdict
+from causes import RUNBOOK_LINKS, causes_table
+from findings import CAUSE_MAPPINGS, HARM_MAPPINGS, Harm
 from layout import ROW_LINKS, SERIES_LINKS, dashboard
-from panels import POOL_LEGEND, SATURATION_COLORS, SATURATION_FIELD, graph, ranking, stat, table, thresholds
+from panels import POOL_LEGEND, filled, graph, sized, stat, table, thresholds, timeline
 
 
 def percent(share: str) -> str:
@@ -10,116 +13,90 @@ def percent(share: str) -> str:
 
 
 def top_pools(title: str, expr: str, *, about: str, **rest) -> dict:
-    about += " The ten highest pools at each moment."
-    return graph(title, {POOL_LEGEND: f"topk(10, {expr})"}, about=about, links=SERIES_LINKS, **rest)
+    about += " The ten pools that reached highest."
+    return graph(title, {POOL_LEGEND: q.top(expr, q.POOL)}, about=about, links=SERIES_LINKS, **rest)
+
+
+def pools_at(title: str, least: Harm, most: Harm, about: str) -> dict:
+    pools = q.count(f"({verdict.HARM}) >= {least} < {most + 1}")
+    colors = thresholds("text", **{least.color.removeprefix("dark-"): 1})
+    return stat(title, pools, about=about, bad="any. The table below names them.", colors=colors)
 
 
 HEADLINES = [
+    pools_at("Stopped", Harm.STOPPED, Harm.STOPPED, "Pools that have stalled or deadlocked."),
+    pools_at("All failing", Harm.ALL_FAILING, Harm.ALL_FAILING, "Pools in which no run succeeds."),
+    pools_at("Losing work", Harm.LOSING_WORK, Harm.LOSING_WORK, "Pools that reject work, evict it or let it expire."),
+    pools_at("Failing", Harm.FAILING, Harm.FAILING, "Pools with failing tasks, a late job, or threads that will not start."),
+    pools_at("Delayed or degraded", Harm.DEGRADED, Harm.DELAYED, "Pools with long waits, or with any other finding."),
     stat(
         "Running pools",
         q.count(q.in_state("running")),
         about="Pools that accept work, counted once for each instance.",
         bad="fewer than you deployed: a process is down, or is not being scraped.",
     ),
-    stat(
-        "Rejecting",
-        q.count(f"({q.SATURATION}) > 2"),
-        about="Pools that are rejecting or evicting work for want of room.",
-        bad="any. They lead the ranking below.",
-        colors=thresholds(red=1),
-    ),
-    stat(
-        "Queueing",
-        q.count(f"({q.SATURATION}) > 1 <= 2"),
-        about="Pools with a backlog that are not yet turning work away.",
-        bad="a pool that stays here for longer than its bursts last.",
-        colors=thresholds(orange=1),
-    ),
-    stat(
-        "Longest running task",
-        q.worst(q.or_zero(q.OLDEST_RUNNING)),
-        about="The age of the oldest task now running in any pool.",
-        bad="minutes, where tasks should take seconds: a worker is stuck.",
-        unit="s",
-        colors=thresholds(orange=60, red=300),
-    ),
-    stat(
-        "Panics",
-        q.in_range("tasks_finished_total", 'outcome="panicked"'),
-        about="Tasks that panicked in the time range.",
-        bad="any. The Lifecycle dashboard names the tasks.",
-        colors=thresholds(red=1),
-    ),
-    stat(
-        "Overdue jobs",
-        q.count(q.first_of(f"{q.OVERDUE} > 1", q.STOPPED_JOBS)),
-        about="Periodic jobs that have stopped, or have gone too long without a success.",
-        bad="any. The Scheduled jobs dashboard names them.",
-        colors=thresholds(red=1),
-    ),
 ]
 
-RANKING = ranking(
-    "Most saturated pools",
+RANKING = causes_table(
+    "Pools, worst first",
+    {"Harm": verdict.HARM, "Cause": verdict.with_task_and_size(verdict.FIRST_CAUSE)},
+    {"Pool": "name"},
+    about=f"Every live pool on every instance, with its first finding. {verdict.HARM_SCALE}",
+    order=["Harm", "Pool", "Instance", "Cause", "Task", "Threads to try", "Runbook"],
+    wide=["Pool", "Instance", "Cause"],
+    links=[*ROW_LINKS, *RUNBOOK_LINKS],
+    linked=["Pool", "Runbook"],
+    overrides=[filled("Harm")],
+)
+
+TIMELINE = timeline(
+    "Findings over time",
     POOL_LEGEND,
-    q.SATURATION,
-    about=f"The ten pools under most pressure. Click one to see why. {q.SATURATION_SCALE}",
-    bad="Rejecting, or Queueing with a bar that keeps growing.",
-    unit="none",
-    colors=SATURATION_COLORS,
+    q.top(verdict.PAST_CAUSE, q.POOL),
+    about="The cause at each moment, for the ten pools with the gravest causes in the time range.",
+    bad="anything but green. Pools that turn at the same moment usually share a host or a dependency.",
+    mappings=CAUSE_MAPPINGS,
     links=SERIES_LINKS,
-    **SATURATION_FIELD,
 )
 
-HISTORY = top_pools(
-    "Saturation over time",
-    q.SATURATION,
-    about=q.SATURATION_SCALE,
-    bad="a line that stays above 1. If one instance stands apart, suspect its host or its share of the load.",
-    unit="none",
-    max=3,
-)
-
-COLUMNS = {
-    "Threads": q.gauge("threads"),
+FIGURES = {
     "Max threads": q.gauge("max_threads"),
     "Busy %": percent(q.or_zero(q.BUSY_SHARE)),
     "Queued": q.or_zero(q.QUEUED),
-    "Queue full %": percent(q.QUEUE_FILL),
-    "Oldest wait (s)": f"round({q.OLDEST_QUEUED}, 0.001)",
-    "Offered /s": f"round({q.or_zero(q.offered(q.POOL))}, 0.01)",
-    "Turned away %": percent(q.or_zero(q.SHED_SHARE)),
+    "Oldest wait (s)": f"round({q.OLDEST_QUEUED}, 0.01)",
+    "Offered /s": f"round({q.or_zero(q.offered(q.POOL))}, 0.1)",
+    "Lost %": percent(q.or_zero(q.LOST_SHARE)),
 }
 
 TABLE = table(
-    "Every pool",
-    ["pool", "instance", "job"],
-    {"Saturation": f"round({q.SATURATION}, 0.01)", **{name: q.live(expr) for name, expr in COLUMNS.items()}},
-    about=f"Every live pool on every instance. Only a bounded queue can be full. Saturation: {q.SATURATION_SCALE}",
-    bad="coloured cells. A long queue with few threads busy means that the pool grows only once its queue is full.",
-    unit="none",
-    colors={
-        "Saturation": SATURATION_COLORS,
-        "Queue full %": thresholds("transparent", orange=50, red=80),
-        "Oldest wait (s)": thresholds("transparent", orange=1, red=q.FULL_WAIT_SECONDS),
-        "Turned away %": thresholds("transparent", red=0.1),
-    },
+    "Every pool's figures",
+    {"Harm": verdict.HARM, **{name: q.live(expr) for name, expr in FIGURES.items()}},
+    {"Pool": "name", "Instance": "instance"},
+    about="Busy time is a share of the maximum threads. Lost work was rejected, was evicted or expired.",
+    bad="lost work, or a long queue with few threads busy.",
+    order=["Harm", "Pool", "Instance", *FIGURES],
+    wide=["Pool", "Instance"],
+    width=120,
     links=ROW_LINKS,
+    linked=["Pool"],
+    mappings=HARM_MAPPINGS,
+    mapped=["Harm"],
+    overrides=[filled("Harm")],
 )
 
 SYMPTOMS = [
     top_pools(
-        "Rejections",
-        q.rejected(q.POOL),
-        about="Tasks rejected, for any reason and under any policy.",
-        bad="anything that outlasts a burst or a shutdown.",
+        "Lost work",
+        q.LOST,
+        about="Tasks rejected, evicted or expired.",
+        bad="anything that outlasts a burst.",
         unit="ops",
     ),
     top_pools(
-        "Wait, 99th percentile",
-        q.quantile(0.99, q.buckets("task_wait_seconds", q.POOL)),
-        about="How long tasks waited for a worker.",
-        bad="a steady climb: work arrives faster than it is done.",
+        "Oldest queued task",
+        q.OLDEST_QUEUED,
+        about="How long each pool's oldest queued task has waited.",
+        bad="a steady climb: work arrives faster than it is done, or nothing is done at all.",
         unit="s",
     ),
     top_pools(
@@ -134,6 +111,6 @@ SYMPTOMS = [
 DASHBOARD = dashboard(
     "fleet",
     "Fleet",
-    "Every pool on every instance, ranked by saturation.",
-    [HEADLINES, [RANKING, HISTORY], [TABLE], "Symptoms", SYMPTOMS],
+    "Every pool on every instance, ranked by harm, with its cause.",
+    [HEADLINES, [sized(RANKING, height=12)], [sized(TIMELINE, height=8)], "Symptoms", SYMPTOMS, [sized(TABLE, height=14)]],
 )

@@ -2,12 +2,12 @@
 
 from itertools import count
 
-from panels import DATASOURCE, POOL_LEGEND
+from panels import DATASOURCE
 from queries import stepped
 
 TAG = "glasspool"
 GRID_WIDTH = 24
-HEIGHTS = {"stat": 4, "table": 10}
+HEIGHTS = {"stat": 3, "table": 10}
 DEFAULT_HEIGHT = 9
 RESOLUTIONS = ["2s", "5s", "15s", "30s", "1m", "2m"]
 # Safe with any scrape interval up to a minute, whatever the data source is told about it.
@@ -19,18 +19,24 @@ def _link(title: str, kind: str, **rest) -> dict:
     return {"title": title, "type": kind, **plain, "includeVars": False, "keepTime": False, **rest}
 
 
-def pool_link(labels: str) -> dict:
+def _pool_link(labels: str, instance: str = "instance") -> dict:
     """A data link to the pool under the pointer. `labels` is where Grafana keeps that pool's labels."""
-    chosen = [f"var-{name}=${{{labels}.{name}:percentencode}}" for name in ("job", "instance", "pool")]
+    names = {"job": "job", "instance": instance, "pool": "pool"}
+    chosen = [f"var-{variable}=${{{labels}.{name}:percentencode}}" for variable, name in names.items()]
     kept = ["${datasource:queryparam}", "${resolution:queryparam}", "${__url_time_range}"]
-    return _link("Open this pool", "link", url=f"/d/{TAG}-pool?{'&'.join(chosen + kept)}")
+    return _link("Open this pool", "link", url=f"/d/{TAG}-pool?{'&'.join([*chosen, *kept])}")
 
 
-SERIES_LINKS = [pool_link("__field.labels")]
-ROW_LINKS = [pool_link("__data.fields")]
+def runbook_link(number: str) -> dict:
+    """A data link to the entry of a cause. `number` is where Grafana keeps that cause's number."""
+    return _link("Open the runbook", "link", url=f"/d/{TAG}-runbook?viewPanel=${{{number}}}", targetBlank=True)
 
 
-def _label_variable(name: str, within: list[str], offer_all: bool = True) -> dict:
+SERIES_LINKS = [_pool_link("__field.labels")]
+ROW_LINKS = [_pool_link("__data.fields", instance="Instance")]
+
+
+def _label_variable(name: str, within: list[str], offer_all: bool = True, metric: str = "state") -> dict:
     matchers = ", ".join(f'{outer}=~"${outer}"' for outer in within)
     everything = {"allValue": ".+", "current": {"text": "All", "value": "$__all"}}
     return {
@@ -38,7 +44,7 @@ def _label_variable(name: str, within: list[str], offer_all: bool = True) -> dic
         "name": name,
         "label": name.capitalize(),
         "datasource": DATASOURCE,
-        "query": f"label_values(glasspool_state{{{matchers}}}, {name})",
+        "query": f"label_values(glasspool_{metric}{{{matchers}}}, {name})",
         "refresh": 2,
         "sort": 1,
         # Grafana escapes a value for =~ only if its variable can hold several.
@@ -48,12 +54,13 @@ def _label_variable(name: str, within: list[str], offer_all: bool = True) -> dic
     }
 
 
-def _variables(all_pools: bool) -> list[dict]:
+def _variables(one_pool: bool) -> list[dict]:
     return [
         {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"},
         _label_variable("job", []),
         _label_variable("instance", ["job"]),
-        _label_variable("pool", ["job", "instance"], all_pools),
+        _label_variable("pool", ["job", "instance"], offer_all=not one_pool),
+        *([_label_variable("task", ["job", "instance", "pool"], metric="tasks_accepted_total")] if one_pool else []),
         {
             "type": "interval",
             "name": "resolution",
@@ -75,7 +82,7 @@ def _annotation(name: str, counter: str, color: str) -> dict:
         "expr": stepped(counter),
         "step": "$resolution",
         "titleFormat": name,
-        "textFormat": POOL_LEGEND,
+        "textFormat": "{{pool}} on {{instance}}",
     }
 
 
@@ -89,10 +96,12 @@ def _grid(contents: list[str | list[dict]]) -> list[dict]:
         if isinstance(line, str):
             line, height = [{"type": "row", "title": line, "collapsed": False, "panels": []}], 1
         else:
-            height = max(HEIGHTS.get(panel["type"], DEFAULT_HEIGHT) for panel in line)
-        edges = [GRID_WIDTH * i // len(line) for i in range(len(line) + 1)]
-        for panel, left, right in zip(line, edges, edges[1:]):
-            placed.append({"id": next(ids), "gridPos": {"x": left, "y": y, "w": right - left, "h": height}, **panel})
+            height = max(panel.get("gridPos", {}).get("h") or HEIGHTS.get(panel["type"], DEFAULT_HEIGHT) for panel in line)
+        asked = [panel.get("gridPos", {}).get("w", 0) for panel in line]
+        x, share = 0, (GRID_WIDTH - sum(asked)) // max(asked.count(0), 1)
+        for panel, width in zip(line, asked):
+            placed.append({"id": next(ids), **panel, "gridPos": {"x": x, "y": y, "w": width or share, "h": height}})
+            x += width or share
         y += height
     return placed
 
@@ -104,7 +113,7 @@ def dashboard(
     contents: list[str | list[dict]],
     *,
     annotations: tuple[dict, ...] = (),
-    all_pools: bool = True,
+    one_pool: bool = False,
 ) -> dict:
     """In `contents`, a string is a heading and a list is a line of panels that share the width."""
     return {
@@ -118,7 +127,7 @@ def dashboard(
         "time": {"from": "now-1h", "to": "now"},
         "refresh": "30s",
         "links": [_link(TAG, "dashboards", tags=[TAG], includeVars=True, keepTime=True)],
-        "templating": {"list": _variables(all_pools)},
+        "templating": {"list": _variables(one_pool)},
         "annotations": {"list": list(annotations)},
         "panels": _grid(contents),
     }

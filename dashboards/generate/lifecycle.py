@@ -5,7 +5,7 @@ from layout import SETTINGS_CHANGED, dashboard
 from panels import POOL_LEGEND, graph, stat, thresholds, timeline
 
 # Pools that share a name can be in different states. The first state here that any of them is in is shown.
-STATES = {"tidying": "purple", "stop": "red", "shutdown": "orange", "running": "green", "terminated": "#808080"}
+STATES = {"tidying": (4, "purple"), "stop": (3, "red"), "shutdown": (2, "orange"), "running": (0, "green"), "terminated": (1, "#808080")}
 
 
 def events(title: str, counter: str, label: str, **text) -> dict:
@@ -18,21 +18,21 @@ HEADLINES = [
         q.count(q.SHUTTING_DOWN),
         about="Pools that have been shut down and have not yet terminated.",
         bad="above zero for longer than a deploy takes.",
-        colors=thresholds(orange=1),
+        colors=thresholds("text", orange=1),
     ),
     stat(
         "Threads that failed to start",
         q.in_range("worker_start_failures_total", 'reason="spawn"'),
         about="Threads that the operating system or the thread factory refused in the time range.",
         bad="any: the process is at a limit on threads or memory.",
-        colors=thresholds(red=1),
+        colors=thresholds("text", red=1),
     ),
     stat(
         "Workers lost to panics",
         q.in_range("worker_exits_total", 'reason="panic"'),
         about="Workers ended by a panic in an `execute` task in the time range. The pool replaces them.",
         bad="any. No handle receives these panics, so they are easy to miss.",
-        colors=thresholds(red=1),
+        colors=thresholds("text", red=1),
     ),
     stat(
         "Changes of settings",
@@ -45,17 +45,17 @@ HEADLINES = [
 STATE = timeline(
     "State",
     POOL_LEGEND,
-    q.first_of(*(f"0 * {q.in_state(state)} + {position}" for position, state in enumerate(STATES))),
-    STATES,
-    about="The run state of each pool. A gap means that the process was not scraped.",
+    q.top(q.first_of(*(f"0 * {q.in_state(state)} + {number}" for state, (number, _) in STATES.items())), q.POOL),
+    mappings=[{"type": "value", "options": {str(n): {"text": state, "color": color} for state, (n, color) in STATES.items()}}],
+    about="The run states of ten pools, by preference those that were shut down. A gap means that the process was not scraped.",
     bad="a long stretch of shutdown or stop (a task will not end) or of tidying (the terminated hook will not).",
 )
 
 WORKERS = [
     graph(
         "Workers",
-        {"{{pool}}": q.total(q.gauge("threads"), "pool")},
-        about="Worker threads alive, over the selected instances.",
+        {"{{name}}": q.short_names(q.top(q.total(q.gauge("threads"), "pool"), "pool"))},
+        about="Worker threads alive in the ten largest pools, over the selected instances.",
         bad="a sawtooth: the keep-alive is shorter than the gap between bursts.",
         unit="short",
     ),
@@ -92,6 +92,7 @@ REFUSALS = [
     ),
 ]
 
+FAILURE = "pool, task, outcome"
 TASKS = [
     graph(
         "Outcomes",
@@ -103,8 +104,8 @@ TASKS = [
     ),
     graph(
         "Failures and panics by task",
-        {"{{task}} in {{pool}} {{outcome}}": q.outcomes("failed|panicked", "pool, task, outcome")},
-        about="Tasks that reported a failure or panicked. Recent messages are on the service's /pools page.",
+        {"{{task}} in {{name}} {{outcome}}": q.short_names(q.top(q.runs("failed|panicked", FAILURE), FAILURE))},
+        about="Tasks that reported a failure or panicked, on a worker or on a caller's thread. Recent messages are on the service's /pools page.",
         bad="any panic, or failures that begin with a deploy.",
         unit="ops",
     ),

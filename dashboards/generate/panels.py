@@ -1,27 +1,32 @@
 """Grafana panels.
 
 Grafana's published schema admits only objects as the matcher and the value of a field override. So overrides match
-with `byNames`, and a panel has one unit.
+with `byNames`, and a width, a unit, a link or a mapping is set for the whole panel and taken off the fields that
+should not have it.
 """
 
 from collections.abc import Sequence
 from string import ascii_uppercase
 
+from queries import broken_names, short_names
+
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
-POOL_LEGEND = "{{pool}} on {{instance}}"
+POOL_LEGEND = "{{name}} on {{instance}}"
 JOB_LEGEND = "{{task}} in " + POOL_LEGEND
+USUAL = "usual (no finding)"
 
 # Series with these names have the same colour on every dashboard.
 COLORS = {
     "green": ["succeeded", "finished", "p50"],
     "blue": ["offered", "threads", "queued", "busy"],
-    "yellow": ["p90", "peak", "interrupted"],
+    "yellow": ["peak", "interrupted", "held"],
     "orange": ["p99", "active", "CPU", "failed"],
     "red": ["rejected", "maximum", "capacity", "panicked", "panic", "spawn"],
-    "purple": ["core", "evicted"],
-    "light-blue": ["expired"],
+    "purple": ["core", "evicted", "oldest queued", "oldest running"],
+    "light-blue": ["expired", "chosen"],
+    "text": ["target", USUAL],
 }
-LIMITS = ["core", "maximum", "capacity"]
+LIMITS = ["core", "maximum", "capacity", "target", USUAL]
 
 _TOOLTIP = {"mode": "multi", "sort": "desc"}
 _LAST = {"calcs": ["lastNotNull"], "values": False}
@@ -36,23 +41,24 @@ def thresholds(base: str = "green", **steps: float) -> dict:
 
 NEUTRAL = thresholds("text")
 
-# Field settings that show the saturation score as a word.
-_LEVELS = [("OK", "green", 0, 0.8), ("Busy", "yellow", 0.8, 1), ("Queueing", "orange", 1, 2), ("Rejecting", "red", 2, 3)]
-SATURATION_COLORS = thresholds(**{color: start for _, color, start, _ in _LEVELS[1:]})
-SATURATION_FIELD = {
-    "max": 3,
-    "mappings": [
-        {"type": "range", "options": {"from": start, "to": end, "result": {"text": text, "color": color}}}
-        for text, color, start, end in _LEVELS
-    ],
-}
+
+def _properties(properties: dict) -> list[dict]:
+    """A property of None takes the panel's default off the field."""
+    return [{"id": key} if value is None else {"id": key, "value": value} for key, value in properties.items()]
 
 
 def override(names: Sequence[str], properties: dict) -> dict:
-    return {
-        "matcher": {"id": "byNames", "options": {"mode": "include", "names": list(names)}},
-        "properties": [{"id": key, "value": value} for key, value in properties.items()],
+    matcher = {"id": "byNames", "options": {"mode": "include", "names": list(names)}}
+    return {"matcher": matcher, "properties": _properties(properties)}
+
+
+_HIDE_EMPTY = [
+    {
+        "matcher": {"id": "byValue", "options": {"reducer": reducer, "op": "gte", "value": 0}},
+        "properties": _properties({"custom.hideFrom": {"legend": True, "tooltip": True, "viz": True}}),
     }
+    for reducer in ("allIsZero", "allIsNull")
+]
 
 
 def _panel(
@@ -73,7 +79,7 @@ def _panel(
         {
             "refId": ref,
             "datasource": DATASOURCE,
-            "expr": expr,
+            "expr": short_names(expr) if POOL_LEGEND in legend else expr,
             "legendFormat": legend,
             "format": form,
             "instant": instant,
@@ -102,7 +108,7 @@ def stat(title: str, expr: str, *, about: str, bad: str, unit: str = "short", co
     """One figure, as of the end of the time range."""
     options = {
         "reduceOptions": _LAST,
-        "colorMode": "value" if colors is NEUTRAL else "background",
+        "colorMode": "background_solid" if "mappings" in field else "value",
         "graphMode": "none",
         "justifyMode": "center",
         "textMode": "value",
@@ -135,23 +141,40 @@ def ranking(title: str, legend: str, expr: str, *, about: str, bad: str, unit: s
     return _panel("bargauge", title, about, bad, queries, options=options, field=field, instant=True)
 
 
-def graph(title: str, queries: dict[str, str], *, about: str, bad: str, unit: str, stack: bool = False, **field) -> dict:
+def graph(
+    title: str,
+    queries: dict[str, str],
+    *,
+    about: str,
+    bad: str,
+    unit: str,
+    stack: bool = False,
+    name_zeros: bool = False,
+    **field,
+) -> dict:
+    """The legend has the highest series first, and leaves out those that stay at zero unless `name_zeros` is set."""
     legend = {"showLegend": True, "displayMode": "table", "placement": "bottom", "calcs": ["lastNotNull", "max"]}
+    legend |= {"sortBy": "Max", "sortDesc": True}
+    if not any("{{" in name for name in queries):
+        # A few short names fit on one line, where a table would scroll.
+        legend |= {"displayMode": "list", "calcs": ["max"]}
     style = {
-        "lineWidth": 1 if stack else 2,
-        "fillOpacity": 50 if stack else 0,
-        "showPoints": "auto",
+        # In a stack, the line of a series that falls to zero would be drawn over the top of the one below.
+        "lineWidth": 0 if stack else 2,
+        "fillOpacity": 70 if stack else 0,
+        "showPoints": "never" if stack else "auto",
         "stacking": {"mode": "normal" if stack else "none", "group": "A"},
     }
     field = {"unit": unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": style, **field}
     named_by_label = "{{outcome}}" in queries or "{{reason}}" in queries
+    names = {USUAL, *queries}
     overrides = [
         override(present, {"color": {"mode": "fixed", "fixedColor": color}})
-        for color, names in COLORS.items()
-        if (present := [name for name in names if named_by_label or name in queries])
+        for color, colored in COLORS.items()
+        if (present := [name for name in colored if named_by_label or name in names])
     ]
-    if limits := [name for name in LIMITS if name in queries]:
-        overrides.append(override(limits, {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}))
+    overrides.append(override([name for name in LIMITS if name in names], {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}))
+    overrides += [] if name_zeros else _HIDE_EMPTY
     options = {"legend": legend, "tooltip": _TOOLTIP}
     return _panel("timeseries", title, about, bad, queries, options=options, field=field, overrides=overrides)
 
@@ -174,9 +197,8 @@ def heatmap(title: str, buckets: str, *, about: str, bad: str) -> dict:
     return {**panel, "maxDataPoints": 150}
 
 
-def timeline(title: str, legend: str, expr: str, states: dict[str, str], *, about: str, bad: str) -> dict:
-    """`states` maps names to colours; `expr` gives a state's position in it."""
-    names = {str(i): {"text": text, "color": color, "index": i} for i, (text, color) in enumerate(states.items())}
+def timeline(title: str, legend: str, expr: str, *, about: str, bad: str, mappings: list[dict], **field) -> dict:
+    """`mappings` gives each value of `expr` its name and colour."""
     options = {
         "showValue": "auto",
         "rowHeight": 0.8,
@@ -188,42 +210,72 @@ def timeline(title: str, legend: str, expr: str, states: dict[str, str], *, abou
     }
     field = {
         "color": {"mode": "fixed", "fixedColor": "text"},
-        "mappings": [{"type": "value", "options": names}],
+        "mappings": mappings,
         "custom": {"fillOpacity": 80, "lineWidth": 0},
+        **field,
     }
     return _panel("state-timeline", title, about, bad, {legend: expr}, options=options, field=field)
 
 
 def table(
     title: str,
-    labels: Sequence[str],
     columns: dict[str, str],
+    labels: dict[str, str],
     *,
     about: str,
     bad: str,
-    unit: str,
-    colors: dict[str, dict],
-    **field,
+    order: Sequence[str],
+    wide: Sequence[str],
+    links: list[dict],
+    linked: Sequence[str],
+    unit: str = "none",
+    width: int = 130,
+    mappings: Sequence[dict] = (),
+    mapped: Sequence[str] = (),
+    overrides: Sequence[dict] = (),
 ) -> dict:
-    """A row for each set of labels, sorted by the first column. `colors` gives some columns thresholds."""
-    headings = {f"Value #{ref}": heading for ref, heading in zip(ascii_uppercase, columns)}
+    """A row for each set of labels, sorted by the first of `columns`.
+
+    `columns` maps headings to PromQL and `labels` maps headings to labels. The other lists are of headings. Columns in
+    `wide` share what the rest leave, and wrap, so the table fits the screen and no name is cut.
+    """
+    values = [f"Value #{ref}" for ref in ascii_uppercase] if len(columns) > 1 else ["Value"]
+    sources = dict(zip(columns, values)) | labels
+    first = next(iter(columns))
+    if "name" in labels.values():
+        columns = {**columns, first: broken_names(columns[first])}
     options = {
         "frameIndex": 0,
         "showHeader": True,
         "cellHeight": "sm",
-        "sortBy": [{"displayName": next(iter(columns)), "desc": True}],
+        "sortBy": [{"displayName": first, "desc": True}],
     }
     overrides = [
-        override([heading], {"thresholds": steps, "custom.cellOptions": {"type": "color-background", "mode": "basic"}})
-        for heading, steps in colors.items()
+        # Links read these two.
+        override(["job", "pool"], {"custom.hideFrom": {"viz": True}}),
+        override(wide, {"custom.width": None}),
+        override([heading for heading in order if heading not in linked], {"links": None}),
+        override([heading for heading in order if heading not in mapped], {"mappings": None}),
+        *overrides,
     ]
-    field = _judged(unit, NEUTRAL, {"noValue": "-", "custom": {"align": "auto", "inspect": False}, **field})
+    style = {"align": "left", "inspect": False, "width": width, "minWidth": 120, "wrapText": True}
+    field = _judged(unit, NEUTRAL, {"noValue": "-", "custom": style, "links": links, "mappings": list(mappings)})
     panel = _panel(
         "table", title, about, bad, columns, options=options, field=field, overrides=overrides, instant=True, form="table"
     )
     arrangement = {
         "excludeByName": {"Time": True},
-        "indexByName": {name: i for i, name in enumerate([*labels, *headings])},
-        "renameByName": headings,
+        "indexByName": {name: position for position, name in enumerate([*map(sources.get, order), "job", "pool"])},
+        "renameByName": {source: heading for heading, source in sources.items()},
     }
     return {**panel, "transformations": [{"id": "merge", "options": {}}, {"id": "organize", "options": arrangement}]}
+
+
+def filled(heading: str, colors: dict = NEUTRAL) -> dict:
+    """Colours a column's cells, by its mappings or else by `colors`."""
+    return override([heading], {"thresholds": colors, "custom.cellOptions": {"type": "color-background", "mode": "basic"}})
+
+
+def sized(panel: dict, *, width: int | None = None, height: int | None = None) -> dict:
+    """Asks the grid for a size, in its own units."""
+    return {**panel, "gridPos": {key: value for key, value in (("w", width), ("h", height)) if value}}

@@ -8,10 +8,8 @@ neither double a line nor break a join. Ratios are taken for one pool in one pro
 POOL = "job, instance, pool"
 TASK = f"{POOL}, task"
 
-# The age of the oldest queued task that counts the same as a full queue.
-FULL_WAIT_SECONDS = 10
-# A smaller backlog than this is the ordinary traffic of a queue.
-BACKLOG_FLOOR = 0.05
+UNSUCCESSFUL = "failed|panicked|interrupted"
+RAN = f"succeeded|{UNSUCCESSFUL}"
 
 
 def metric(name: str, match: str = "") -> str:
@@ -37,10 +35,50 @@ def first_of(*exprs: str) -> str:
     return "(" + " or ".join(f"({expr})" for expr in exprs) + ")"
 
 
-def largest_of(by: str, **exprs: str) -> str:
+def labelled(expr: str, label: str, value: str) -> str:
+    return f'label_replace({expr}, "{label}", "{value}", "", "")'
+
+
+def _together(exprs: tuple[str, ...]) -> str:
+    return " or ".join(labelled(expr, "part", str(position)) for position, expr in enumerate(exprs))
+
+
+def largest_of(by: str, *exprs: str) -> str:
     """For each set of labels, the largest value among the expressions that have one."""
-    tagged = (f'label_replace({expr}, "signal", "{name}", "", "")' for name, expr in exprs.items())
-    return worst(" or ".join(tagged), by)
+    return worst(_together(exprs), by)
+
+
+def sum_of(by: str, *exprs: str) -> str:
+    """Unlike `+`, this has a value even if some of the expressions have none."""
+    return total(_together(exprs), by)
+
+
+def over_range(function: str, expr: str) -> str:
+    """One value for the whole time range, the same at every step."""
+    return f"{function}_over_time(({expr})[$__range:$__interval] @ end())"
+
+
+def top(expr: str, by: str, limit: int = 10) -> str:
+    """The series that reached highest in the time range. A plain topk would choose afresh at each step."""
+    return f"({expr}) and on ({by}) topk({limit}, {over_range('max', expr)})"
+
+
+def _named(expr: str, rewrites: dict[str, str]) -> str:
+    """Adds the label `name`: the pool's, as the last pattern that matches rewrites it."""
+    for pattern, replacement in {"(.*)": "$1", **rewrites}.items():
+        expr = f'label_replace({expr}, "name", "{replacement}", "pool", "{pattern}")'
+    return expr
+
+
+# Grafana cuts the end off a long name, and the end is often where names differ.
+def short_names(expr: str) -> str:
+    """For a legend, a long name loses its middle."""
+    return _named(expr, {"(.{10}).{2,}(.{22})": "$1…$2"})
+
+
+def broken_names(expr: str) -> str:
+    """For a table, the end of a long name gets a line of its own, from a separator if there is one."""
+    return _named(expr, dict.fromkeys(["(.{12,})(.{28})", "(.{16,}?[-_.:/])(.{20,34})"], r"$1\n$2"))
 
 
 def gauge(name: str, by: str = POOL, match: str = "") -> str:
@@ -57,13 +95,16 @@ def per_minute(name: str, by: str = "", match: str = "") -> str:
 
 
 def in_range(name: str, match: str = "") -> str:
-    """How often something happened in the dashboard's time range."""
-    return f"round({total(f'increase({metric(name, match)}[$__range])')})"
+    """How often something happened in the time range. increase() alone misses what is in a series' first sample."""
+    series = metric(name, match)
+    rise = f"increase({series}[$__range])"
+    new = f"(max_over_time({series}[$__range]) unless last_over_time({series}[1h] offset $__range))"
+    return f"round({total(first_of(f'{rise} > {new}', new, rise))})"
 
 
-def stepped(name: str) -> str:
+def stepped(name: str, by: str = POOL) -> str:
     """The pools whose counter rose during the last step. Unlike increase(), this marks each rise once."""
-    return total(f"({metric(name)} - {metric(name)} offset $__interval) > 0", POOL)
+    return total(f"({metric(name)} - {metric(name)} offset $__interval) > 0", by)
 
 
 def buckets(histogram: str, by: str = "") -> str:
@@ -75,7 +116,7 @@ def quantile(q: float, expr: str) -> str:
 
 
 def quantiles(expr: str) -> dict[str, str]:
-    return {f"p{percent}": quantile(percent / 100, expr) for percent in (50, 90, 99)}
+    return {f"p{percent}": quantile(percent / 100, expr) for percent in (50, 99)}
 
 
 def in_state(states: str) -> str:
@@ -113,6 +154,11 @@ def outcomes(names: str, by: str = "") -> str:
     return rate("tasks_finished_total", by, f"outcome=~{quoted(names)}")
 
 
+def runs(names: str, by: str = "") -> str:
+    """Runs with these outcomes, on a worker or on the thread of a caller that was refused."""
+    return sum_of(by, outcomes(names, by), rate("caller_runs_total", by, f"outcome=~{quoted(names)}"))
+
+
 SHUTTING_DOWN = in_state("shutdown|stop|tidying")
 QUEUED = total(gauge("queued_tasks", TASK), POOL)
 OLDEST_QUEUED = gauge("oldest_queued_task_seconds")
@@ -125,31 +171,20 @@ QUEUE_FILL = f"{QUEUED} / {CAPACITY}"
 # Clamped, since through the facade busy time moves in whole seconds.
 BUSY_SHARE = f"clamp_max({rate('busy_seconds_total', POOL)} / ({gauge('max_threads')} > 0), 1)"
 
-# Work turned away for want of room. Eviction is how DiscardOldest does that.
-_REFUSED = rate("tasks_rejected_total", POOL, 'reason!="shutdown"')
-SHED_SHARE = f"clamp_max(({_REFUSED} + {outcomes('evicted', POOL)}) / ({offered(POOL)} > 0), 1)"
+EXPECTS_BACKLOG = f"({gauge('expects_backlog')} > 0)"
+# A release that exports no target is held to a second, as in the alerts.
+WAIT_TARGET = first_of(f"{gauge('wait_target_seconds')} > 0", f"1 + 0 * {OLDEST_QUEUED}")
 
-# One signal for each kind of queue: bounded, unbounded, and hand-off with blocking submitters.
-_BACKLOG = largest_of(
+# Work that nobody ran. A pool that expects a backlog evicts by design.
+LOST = sum_of(
     POOL,
-    fill=QUEUE_FILL,
-    age=f"{OLDEST_QUEUED} / {FULL_WAIT_SECONDS}",
-    blocked=gauge("blocked_submitters"),
+    rate("tasks_rejected_total", POOL, 'reason!="shutdown", action=~"returned|discarded"'),
+    outcomes("expired", POOL),
+    f"{outcomes('evicted', POOL)} unless {EXPECTS_BACKLOG}",
 )
-
-# A backlog outranks any use of threads: with its core threads busy, a pool queues while far below its maximum.
-SATURATION = live(
-    first_of(
-        f"2 + ({SHED_SHARE} > 0)",
-        f"1 + clamp_max({_BACKLOG} > {BACKLOG_FLOOR}, 1)",
-        or_zero(BUSY_SHARE),
-    )
-)
-SATURATION_SCALE = (
-    "From 0 to 1, the share of the maximum threads that is busy. "
-    f"From 1 to 2, work is queueing: 2 is a full queue, a wait of {FULL_WAIT_SECONDS} s or a blocked submitter. "
-    "From 2 to 3, the share of offered work that is rejected or evicted."
-)
+# Tasks can expire after the last was offered, which divides by zero and is clamped.
+LOST_SHARE = f"clamp_max(({LOST} > 0) / {offered(POOL)}, 1)"
+FAILED_SHARE = f"(({runs(UNSUCCESSFUL, POOL)} > 0) / {runs(RAN, POOL)})"
 
 # Periodic jobs, by the same arithmetic as the alert GlasspoolJobNotSucceeding.
 PERIOD = f"({gauge('schedule_period_seconds', TASK)} > 0)"
@@ -164,10 +199,14 @@ def of_jobs(expr: str) -> str:
 _START = gauge("schedule_start_timestamp_seconds", TASK)
 _SUCCESS = gauge("schedule_last_success_timestamp_seconds", TASK)
 SINCE_SUCCESS = of_jobs(f"clamp_min(time() - {first_of(f'{_SUCCESS} > {_START}', _START)}, 0)")
+_RUNNING_FOR = gauge("oldest_running_task_seconds", TASK)
+_RUNS = total(gauge("tasks_finished_total", f"{TASK}, outcome", f"outcome=~{quoted(RAN)}"), TASK)
 JOB_RUN_TIME = first_of(
     f"{gauge('task_run_seconds_sum', TASK)} / ({gauge('task_run_seconds_count', TASK)} > 0)",
-    gauge("oldest_running_task_seconds", TASK),
+    f"clamp_min({gauge('busy_seconds_total', TASK)} - {_RUNNING_FOR}, 0) / ({_RUNS} > 0)",
+    f"clamp_max({_RUNNING_FOR}, 900) unless {_SUCCESS} > 0",
     f"0 * {PERIOD}",
 )
 OVERDUE = f"({SINCE_SUCCESS}) / (2 * ({PERIOD} + {JOB_RUN_TIME}) + {JOB_GRACE_SECONDS})"
 STOPPED_JOBS = of_jobs(f"{gauge('schedule_active_tasks', TASK)} == 0")
+LATE_JOBS = first_of(f"{OVERDUE} > 1", STOPPED_JOBS)

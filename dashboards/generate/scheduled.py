@@ -4,7 +4,6 @@ import queries as q
 from layout import ROW_LINKS, SERIES_LINKS, dashboard
 from panels import JOB_LEGEND, POOL_LEGEND, graph, ranking, stat, table, thresholds
 
-UNSUCCESSFUL = 'outcome=~"failed|panicked|interrupted"'
 ACTIVE = q.gauge("schedule_active_tasks", q.TASK)
 PENDING = q.gauge("scheduled_tasks")
 
@@ -14,7 +13,7 @@ def of_scheduled_pools(expr: str) -> str:
 
 
 def by_job(title: str, expr: str, **rest) -> dict:
-    return graph(title, {JOB_LEGEND: q.of_jobs(expr)}, links=SERIES_LINKS, **rest)
+    return graph(title, {JOB_LEGEND: q.top(q.of_jobs(expr), q.TASK)}, links=SERIES_LINKS, **rest)
 
 
 HEADLINES = [
@@ -29,21 +28,21 @@ HEADLINES = [
         q.count(f"{q.OVERDUE} > 1"),
         about="Jobs that have gone too long without a success.",
         bad="any. They lead the ranking below.",
-        colors=thresholds(red=1),
+        colors=thresholds("text", red=1),
     ),
     stat(
         "Stopped by a panic",
         q.count(q.STOPPED_JOBS),
         about="Jobs that panicked and are set to stop when they do.",
         bad="any. They will not run until they are scheduled again.",
-        colors=thresholds(red=1),
+        colors=thresholds("text", red=1),
     ),
     stat(
         "Missed ticks",
         q.in_range("schedule_missed_ticks_total"),
         about="Ticks of fixed-rate jobs that were missed in the time range.",
         bad="any, for a job that must run every period.",
-        colors=thresholds(orange=1),
+        colors=thresholds("text", orange=1),
     ),
 ]
 
@@ -71,13 +70,17 @@ OVERVIEW = [
 
 TABLE = table(
     "Every job",
-    ["task", "pool", "instance", "job"],
     {"Since last success": q.SINCE_SUCCESS, "Period": q.PERIOD, "Mean run time": q.of_jobs(q.JOB_RUN_TIME)},
-    about="Each periodic job. For a fixed-delay job, the period is the delay between runs.",
+    {"Task": "task", "Pool": "name", "Instance": "instance"},
+    about="Each periodic job. For a fixed-delay job, the period is the delay between runs. For a calendar job, it is "
+    "half the time from the last success to the second run after it.",
     bad="several periods since the last success, or a fixed-rate job whose run time nears its period.",
     unit="s",
-    colors={},
+    order=["Task", "Pool", "Instance", "Since last success", "Period", "Mean run time"],
+    wide=["Task", "Pool", "Instance"],
+    width=170,
     links=ROW_LINKS,
+    linked=["Pool"],
 )
 
 RESULTS = [
@@ -90,7 +93,7 @@ RESULTS = [
     ),
     by_job(
         "Failed runs",
-        q.per_minute("tasks_finished_total", q.TASK, UNSUCCESSFUL),
+        q.per_minute("tasks_finished_total", q.TASK, f"outcome=~{q.quoted(q.UNSUCCESSFUL)}"),
         about="Runs that reported a failure, panicked or were interrupted.",
         bad="one for every period. Recent messages are on the service's /pools page.",
         unit="cpm",

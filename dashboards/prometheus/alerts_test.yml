@@ -1,5 +1,7 @@
 # promtool test rules dashboards/prometheus/alerts_test.yml
 #
+# The texts of the alerts, and series written out in full. dashboards/tests/test_alerts.py has the wider set of cases.
+#
 # Samples are a minute apart, the longest scrape interval that the rules support. A quiet case asserts that no
 # alert at all fired at any time in it.
 rule_files:

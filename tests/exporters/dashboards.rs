@@ -22,19 +22,39 @@ fn matchers(text: &str) -> Vec<[String; 2]> {
     captures(r#"(\w+)\s*[=!]~?=?\s*"((?:[^"\\]|\\.)*)""#, text)
 }
 
+fn read(path: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+}
+
+/// A series for each counter and gauge in the table that is generated from the catalogue. It has those that a pool at
+/// rest, or another operating system, does not export.
+fn documented() -> Vec<String> {
+    let rows = captures(r"(?m)^\| `(\w+)` \| (?:gauge|counter) \|([^|]*)\|", &read("docs/metrics.md"));
+    let series = |[name, labels]: [String; 2]| {
+        let labels: Vec<_> =
+            captures(r"`(\w+)`", &labels).into_iter().map(|[label]| format!(r#"{label}="""#)).collect();
+        format!(r#"{name}{{pool="",{}}}"#, labels.join(","))
+    };
+    rows.into_iter().map(series).collect()
+}
+
 impl Exported {
     fn new() -> Self {
         let (registry, _pools) = stage::everything();
         let mut exported = Self(BTreeMap::new());
-        // Only Linux has this one.
-        let cpu = r#"cpu_seconds_total{pool=""}"#.to_owned();
-        for series in Page::of(&registry).series.into_keys().chain([cpu]) {
+        // A host of the `metrics` facade renders this, unless it sets buckets.
+        let summary = r#"task_wait_seconds{pool="",quantile="0.99"}"#.to_owned();
+        for series in Page::of(&registry).series.into_keys().chain(documented()).chain([summary]) {
             let (name, labels) = series.split_once('{').unwrap();
             let known = exported.0.entry(name.to_owned()).or_default();
             // Prometheus adds these two.
             for [label, value] in matchers(&format!(r#"job="",instance="",{labels}"#)) {
                 known.entry(label).or_default().insert(value);
             }
+        }
+        // Pools at rest have no finding, but they count the seconds of every code.
+        if let Some(codes) = exported.0.get("finding_seconds_total").map(|labels| labels["code"].clone()) {
+            exported.0.entry("finding_active".to_owned()).or_default().insert("code".to_owned(), codes);
         }
         exported
     }
@@ -55,6 +75,8 @@ impl Exported {
                     .extend(pattern.split('|').filter(|value| !exists(value)).map(|value| format!("{label}={value}")));
             }
         }
+        // Labels that the query makes itself: in label_replace, label_join or count_values, or as a rule's own.
+        available.extend(captures::<2>(r#"(?:, |\()"(\w+)", |labels:\s+(\w+):"#, query).concat());
         let grouping = r"\b(?:by|on|without|ignoring|group_left|group_right) ?\(([\w, ]*)\)";
         let (legend, annotation, variable) = (r"\{\{(\w+)\}\}", r"\$labels\.(\w+)", r"\}, (\w+)\)");
         for list in captures::<4>(&[grouping, legend, annotation, variable].join("|"), query).concat() {
@@ -78,17 +100,43 @@ fn queries(json: &Value) -> Vec<String> {
     }
 }
 
+/// A rule, followed by the recording rules that it reads, which must come before it.
+fn with_its_records(rule: &str, earlier: &[&str]) -> String {
+    let (_name, body) = rule.split_once('\n').unwrap();
+    let names: BTreeSet<_> = captures(r"(glasspool:[\w:]+)", body).into_iter().map(|[name]| name + "\n").collect();
+    let mut text = body.to_owned();
+    for name in names {
+        let records: Vec<_> = (0..earlier.len()).filter(|&at| earlier[at].starts_with(&name)).collect();
+        assert!(!records.is_empty(), "no earlier rule records {name}");
+        text.extend(records.into_iter().map(|at| with_its_records(earlier[at], &earlier[..at])));
+    }
+    text
+}
+
 #[test]
 fn every_dashboard_and_rule_uses_only_what_is_exported() {
-    let (exported, root) = (Exported::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("dashboards"));
-    let rules = fs::read_to_string(root.join("prometheus/alerts.yml")).unwrap();
-    let mut files = vec![rules.split("- alert:").skip(1).map(str::to_owned).collect()];
-    for file in fs::read_dir(root.join("grafana")).unwrap() {
-        files.push(queries(&serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap()));
+    let rules =
+        Regex::new("(?m)^ *#.*").unwrap().replace_all(&read("dashboards/prometheus/alerts.yml"), "").into_owned();
+    let rules: Vec<_> = Regex::new("- (?:alert|record): ").unwrap().split(&rules).skip(1).collect();
+    let mut files = vec![(0..rules.len()).map(|at| with_its_records(rules[at], &rules[..at])).collect()];
+    for name in ["fleet", "pool", "lifecycle", "scheduled"] {
+        files.push(queries(&serde_json::from_str(&read(&format!("dashboards/grafana/{name}.json"))).unwrap()));
     }
-    assert!(files.len() >= 5 && files.iter().all(|queries| queries.len() >= 8), "some queries were not found");
-    for query in files.concat() {
-        assert_eq!(exported.unknown_in(&query), [""; 0], "in {query}");
+    assert!(files.iter().all(|queries| queries.len() >= 8), "some queries were not found");
+    let exported = Exported::new();
+    let unknown: BTreeSet<_> = files.concat().iter().flat_map(|query| exported.unknown_in(query)).collect();
+    assert_eq!(unknown, BTreeSet::new());
+}
+
+#[test]
+fn every_finding_has_its_words_on_the_dashboards_and_an_entry_in_the_runbook() {
+    let (causes, runbook) = (read("dashboards/generate/findings.py"), read("docs/runbook.md"));
+    let mut codes = Exported::new().0["finding_seconds_total"]["code"].clone();
+    codes.remove("");
+    assert!(codes.contains("self_deadlock"), "the codes were not found");
+    for code in codes {
+        assert!(causes.contains(&format!("Cause({code:?},")), "findings.py lacks {code}");
+        assert!(runbook.contains(&format!("\n### {code}\n")), "the runbook lacks {code}");
     }
 }
 
