@@ -28,7 +28,7 @@ HEADLINES = [
     pools_at("All failing", Harm.ALL_FAILING, Harm.ALL_FAILING, "Pools in which no run succeeds."),
     pools_at("Losing work", Harm.LOSING_WORK, Harm.LOSING_WORK, "Pools that reject work, evict it or let it expire."),
     pools_at("Failing", Harm.FAILING, Harm.FAILING, "Pools with failing tasks, a late job, or threads that will not start."),
-    pools_at("Delayed or degraded", Harm.DEGRADED, Harm.DELAYED, "Pools with long waits, or with any other finding."),
+    pools_at("Other trouble", Harm.DEGRADED, Harm.DELAYED, "Pools that are delayed or degraded: long waits, or any other finding."),
     stat(
         "Running pools",
         q.count(q.in_state("running")),

@@ -78,7 +78,7 @@ def short_names(expr: str) -> str:
 
 def broken_names(expr: str) -> str:
     """For a table, the end of a long name gets a line of its own, from a separator if there is one."""
-    return _named(expr, dict.fromkeys(["(.{12,})(.{28})", "(.{16,}?[-_.:/])(.{20,34})"], r"$1\n$2"))
+    return _named(expr, dict.fromkeys(["(.{12,})(.{24})", "(.{20,}?[-_.:/])(.{12,26})"], r"$1\n$2"))
 
 
 def gauge(name: str, by: str = POOL, match: str = "") -> str:

@@ -25,13 +25,27 @@ def _level(harm: Harm, pools: str) -> str:
 
 
 _OVER_TARGET = f"({q.OLDEST_QUEUED} > {q.WAIT_TARGET} or {q.gauge('blocked_submitters')} > 0) unless {q.EXPECTS_BACKLOG}"
-# One failed run of a rare task is not a pool in which everything fails, so the pool must think so too.
-_ALL_FAILING = f"{q.FAILED_SHARE} == 1 and {_with_harm(Harm.FAILING)}"
+
+
+def _gained(name: str, outcomes: str, window: str) -> str:
+    series = q.metric(name, f"outcome=~{q.quoted(outcomes)}")
+    return q.total(f"increase({series}[{window}])", q.POOL)
+
+
+# These two need no finding, like the alerts GlasspoolStalled and GlasspoolAllTasksFailing.
+_NOTHING_FINISHES = (
+    f"({q.OLDEST_RUNNING} > 90 and {q.OLDEST_QUEUED} > {q.WAIT_TARGET}"
+    f" unless on ({q.POOL}) ({ACTIVE} or {q.EXPECTS_BACKLOG} or {q.gauge('held_tasks')} >= {q.QUEUED}"
+    f" or {_gained('tasks_finished_total', q.RAN, '2m')} > 0))"
+)
+# One failed run of a rare task is not a pool in which everything fails.
+_FAILS_OFTEN = f"{_gained('tasks_finished_total', q.UNSUCCESSFUL, '$__rate_interval')} >= 3"
+_ALL_FAILING = f"({q.FAILED_SHARE} == 1 and ({_FAILS_OFTEN} or {_with_harm(Harm.FAILING)}))"
 
 # Only the first that applies counts. The levels that come from rates and ages hold for a pool with no monitor too.
 HARM = q.live(
     q.first_of(
-        _level(Harm.STOPPED, _with_harm(Harm.STOPPED)),
+        _level(Harm.STOPPED, f"{_with_harm(Harm.STOPPED)} or {_NOTHING_FINISHES}"),
         _level(Harm.ALL_FAILING, _ALL_FAILING),
         f"{Harm.LOSING_WORK} + 0.99 * {q.LOST_SHARE}",
         _level(Harm.FAILING, f"{_with_harm(Harm.FAILING)} or {q.LATE_JOBS}"),
@@ -60,7 +74,7 @@ def _in_place_of_a_finding(cause: Cause, pools: str) -> str:
 
 # Lost work is a rate, and outlasts its finding by the rate's window. So the finding is kept for as long.
 _EXPLAINING = f"({ACTIVE} or on ({q.POOL}) ({active_within('$__rate_interval')} and on ({q.POOL}) {q.LOST} > 0))"
-_HARMED = f"{q.LOST} > 0 or ({_OVER_TARGET}) or {q.LATE_JOBS}"
+_HARMED = f"{q.LOST} > 0 or ({_OVER_TARGET}) or {q.LATE_JOBS} or {_ALL_FAILING}"
 
 _TROUBLE = q.live(f"{numbered(_EXPLAINING)} or on ({q.POOL}) {_in_place_of_a_finding(UNDIAGNOSED, _HARMED)}")
 _HEALTHY = q.live(_in_place_of_a_finding(HEALTHY, q.gauge("state")))

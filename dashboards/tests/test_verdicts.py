@@ -4,7 +4,7 @@ import sys
 import unittest
 
 from series import DASHBOARDS, Exporter, Pool, age, expect, filled, promtool, then
-from test_alerts import backlog, jammed, minutely, new_pool_that_cannot_spawn, stopped
+from test_alerts import backlog, jammed, minutely, new_pool_that_cannot_spawn, stopped, unmonitored
 
 sys.path.insert(0, str(DASHBOARDS / "generate"))
 import queries
@@ -26,6 +26,10 @@ CASES = {
     "deadlocked": (stopped("self_deadlock").finding("stalled").queue(4, age), Harm.STOPPED, "self_deadlock", "t", "-"),
     "stalled": (stopped("stalled").finding("saturated_blocked").rejected(600), Harm.STOPPED, "stalled", "t", "-"),
     "all failing": (Pool().finished("succeeded", 0).finished("failed", 9).finding("tasks_failing"), Harm.ALL_FAILING, "tasks_failing", "t", "-"),
+    "stalled, with no monitor": (unmonitored(), Harm.STOPPED, "undiagnosed", "-", "-"),
+    "a batch of long tasks": (backlog(unmonitored()), Harm.OK, "healthy", "-", "-"),
+    "all failing, with no monitor": (Pool().finished("succeeded", 0).finished("failed", 9), Harm.ALL_FAILING, "undiagnosed", "-", "-"),
+    "one failure in an idle pool": (Pool().finished("succeeded", 0).finished("failed", lambda m: int(m == 14)), Harm.OK, "healthy", "-", "-"),
     "slowed and rejecting": (slowed().rejected(60), Harm.LOSING_WORK, "tasks_slowed", "t", "9"),
     "a burst just now": (Pool().rejected(then(0, 60, 14)).finding("bursts", holds=then(None, 1, 14)), Harm.LOSING_WORK, "bursts", "t", "-"),
     "expiring, with no monitor": (Pool().finished("expired", 60), Harm.LOSING_WORK, "undiagnosed", "-", "-"),
