@@ -23,29 +23,23 @@ pub(crate) fn panic_message(payload: &Payload) -> &str {
 
 /// Stops user code's panics and counts them.
 #[derive(Debug, Default)]
-pub(crate) struct Shield {
+pub(crate) struct PanicGuard {
     panics: AtomicU64,
 }
 
-impl Shield {
+impl PanicGuard {
     #[inline]
     pub(crate) fn call<T>(&self, user_code: impl FnOnce() -> T) -> Option<T> {
         catch(user_code).map_err(|payload| self.absorb(payload)).ok()
     }
 
+    /// Drops a value whose destructor is user code.
     #[inline]
     pub(crate) fn discard<T>(&self, value: T) {
         self.call(|| drop(value));
     }
 
-    pub(crate) fn keep_or_discard<T>(&self, keep: bool, value: T) -> Option<T> {
-        if keep {
-            return Some(value);
-        }
-        self.discard(value);
-        None
-    }
-
+    /// Counts a panic and drops its payload.
     #[cold]
     pub(crate) fn absorb(&self, payload: Payload) {
         self.count_panic();
@@ -65,9 +59,10 @@ impl Shield {
 }
 
 /// Tells pools apart for as long as the process lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PoolId(u64);
 
+/// A kind of user code that can call back into its pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hook {
     Observer,
@@ -76,12 +71,21 @@ pub(crate) enum Hook {
     Terminated,
 }
 
+/// The most hooks that one thread can be inside at once. Past it, every guard against recursion takes effect.
+const HOOK_NESTING_LIMIT: usize = 64;
+
+// None of these has a destructor, so they still work while the thread's other thread-locals are destroyed.
 per_thread! {
-    /// Has no destructor, so it still answers while other thread-locals are destroyed.
     static THREAD_OF: Cell<Option<PoolId>> = Cell::new(None);
 }
 per_thread! {
-    static HOOKS: RefCell<Vec<(PoolId, Hook)>> = RefCell::new(Vec::new());
+    static HOOKS: RefCell<HookStack> = RefCell::new(HookStack { entered: [None; HOOK_NESTING_LIMIT], depth: 0 });
+}
+
+/// The hooks that a thread is inside, outermost first.
+struct HookStack {
+    entered: [Option<(PoolId, Hook)>; HOOK_NESTING_LIMIT],
+    depth: usize,
 }
 
 impl PoolId {
@@ -90,35 +94,47 @@ impl PoolId {
         Self(NEXT.fetch_add(1, Relaxed))
     }
 
+    /// Marks this thread as one of the pool's own.
     pub(crate) fn adopt_this_thread(self) {
         THREAD_OF.with(|pool| pool.set(Some(self)));
     }
 
     /// Marks this thread as inside `hook` until the guard is dropped.
+    #[inline]
     pub(crate) fn enter(self, hook: Hook) -> InHook {
-        InHook { pushed: HOOKS.try_with(|hooks| hooks.borrow_mut().push((self, hook))).is_ok() }
+        let push = |hooks: &RefCell<HookStack>| {
+            let HookStack { entered, depth } = &mut *hooks.borrow_mut();
+            if let Some(slot) = entered.get_mut(*depth) {
+                *slot = Some((self, hook));
+            }
+            *depth += 1;
+        };
+        HOOKS.with(push);
+        InHook(())
     }
 
     /// How many calls of `hook` this thread is inside.
+    #[inline]
     pub(crate) fn depth(self, hook: Hook) -> usize {
-        HOOKS.try_with(|hooks| hooks.borrow().iter().filter(|&&entered| entered == (self, hook)).count()).unwrap_or(0)
+        let count = |entered: &[_]| entered.iter().filter(|&&entered| entered == Some((self, hook))).count();
+        HOOKS.with(|hooks| {
+            let HookStack { entered, depth } = &*hooks.borrow();
+            entered.get(..*depth).map_or(usize::MAX, count)
+        })
     }
 
-    /// Whether the pool cannot come to rest until this thread gets on with its work.
+    /// Whether the pool cannot become idle, or end, until this thread gets on with its work.
     pub(crate) fn depends_on_this_thread(self) -> bool {
-        THREAD_OF.try_with(Cell::get).is_ok_and(|pool| pool == Some(self))
+        THREAD_OF.with(Cell::get) == Some(self)
             || [Hook::Observer, Hook::ThreadFactory, Hook::Terminated].iter().any(|&hook| self.depth(hook) > 0)
     }
 }
 
-pub(crate) struct InHook {
-    pushed: bool,
-}
+pub(crate) struct InHook(());
 
 impl Drop for InHook {
+    #[inline]
     fn drop(&mut self) {
-        if self.pushed {
-            HOOKS.with(|hooks| hooks.borrow_mut().pop());
-        }
+        HOOKS.with(|hooks| hooks.borrow_mut().depth -= 1);
     }
 }

@@ -1,63 +1,85 @@
-//! The clock that times every task: the CPU's counter where it is reliable, at less than half the cost of `Instant`.
+//! The clock that times every task.
 //!
-//! It does not promise order across cores, so differences saturate, and deadlines use `Instant` instead.
+//! A [`Stamp`] costs less than half of an `Instant`, and follows `Instant` to within microseconds (see `sync::counter`).
+//! Two cores may disagree by that much, so differences saturate at zero. Scheduled tasks must never run early, so the
+//! timers use `Instant` itself.
 
-use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use crate::sync::Counter;
+use crate::sync::counter_nanos;
 
-/// A reading of a [`Clock`], in its own ticks.
+/// A moment, in nanoseconds since the process first read this clock. It does not move when the wall clock is set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp(pub(crate) u64);
 
-#[derive(Clone, Debug)]
-pub(crate) struct Clock {
-    source: Counter,
-    /// Nanoseconds per tick, with 32 fractional bits. Converting here, not in quanta, lets it inline.
-    scale: u64,
-}
+impl Stamp {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
 
-impl Clock {
-    /// The first call in a process calibrates the counter.
-    pub(crate) fn new() -> Self {
-        static SHARED: OnceLock<Clock> = OnceLock::new();
-        let calibrate = || {
-            let source = Counter::new();
-            Self { scale: source.delta_as_nanos(0, 1 << 32).max(1), source }
-        };
-        SHARED.get_or_init(calibrate).clone()
+    #[inline]
+    pub(crate) fn now() -> Self {
+        Self(counter_nanos())
     }
 
     #[inline]
-    pub(crate) fn now(&self) -> Stamp {
-        Stamp(self.source.raw())
+    pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
     }
 
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.nanos_since(earlier))
+    }
+
+    pub(crate) fn elapsed(self) -> Duration {
+        Self::now().since(self)
+    }
+
+    /// Saturates at [`NEVER`](Self::NEVER).
     #[inline]
-    pub(crate) fn nanos_between(&self, start: Stamp, end: Stamp) -> u64 {
-        ((u128::from(end.0.saturating_sub(start.0)) * u128::from(self.scale)) >> 32) as u64
+    pub(crate) fn plus(self, time: Duration) -> Self {
+        Self(self.0.saturating_add(saturating_nanos(time)))
     }
 
-    pub(crate) fn between(&self, start: Stamp, end: Stamp) -> Duration {
-        Duration::from_nanos(self.nanos_between(start, end))
-    }
-
-    pub(crate) fn since(&self, start: Stamp) -> Duration {
-        self.between(start, self.now())
-    }
-
-    /// The reading that this clock gave `age` ago.
-    pub(crate) fn ago(&self, age: Duration) -> Stamp {
-        let ticks = (u128::from(saturating_nanos(age)) << 32) / u128::from(self.scale);
-        Stamp(self.now().0.saturating_sub(ticks.try_into().unwrap_or(u64::MAX)))
+    /// This moment by the wall clock as it is set now, so that an age worked out from it is right even if the wall
+    /// clock has been stepped since. Until such a step, one stamp always gives the same time.
+    pub(crate) fn wall_time(self) -> Option<SystemTime> {
+        static ORIGIN: parking_lot::Mutex<SystemTime> = parking_lot::Mutex::new(SystemTime::UNIX_EPOCH);
+        let mut origin = ORIGIN.lock();
+        let (before, wall, after) = (Self::now(), SystemTime::now(), Self::now());
+        *origin = settle_origin(*origin, wall, before, after);
+        origin.checked_add(Duration::from_nanos(self.0)).filter(|_| self != Self::NEVER)
     }
 }
 
+/// The wall time of stamp zero: `known`, unless a reading of `wall`, taken between two stamps, shows that it has moved.
+fn settle_origin(known: SystemTime, wall: SystemTime, before: Stamp, after: Stamp) -> SystemTime {
+    const SMALLEST_STEP: Duration = Duration::from_millis(2);
+    let origin_if = |stamp: Stamp| wall.checked_sub(Duration::from_nanos(stamp.0)).unwrap_or(wall);
+    let possible = origin_if(after.plus(SMALLEST_STEP))..=origin_if(before) + SMALLEST_STEP;
+    if possible.contains(&known) { known } else { origin_if(after) }
+}
+
+#[inline]
 pub(crate) fn saturating_nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 pub(crate) fn unix_seconds(time: SystemTime) -> f64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_origin_follows_a_step_of_the_wall_clock_and_ignores_jitter() {
+        let (second, origin) = (Duration::from_secs(1), SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 30));
+        let at = |seconds: u64| Stamp(seconds * 1_000_000_000);
+        let settled = |wall| settle_origin(origin, wall, at(10), at(10));
+        assert_eq!(settled(origin + 10 * second + second / 10_000), origin);
+        assert_eq!(settled(origin + 3_610 * second), origin + 3_600 * second);
+        assert_eq!(settled(origin - 50 * second), origin - 60 * second);
+        // The reader lost its core between the two stamps.
+        assert_eq!(settle_origin(origin, origin + 10 * second, at(10), at(12)), origin);
+    }
 }

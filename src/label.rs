@@ -106,7 +106,7 @@ labelled! {
         Core = "core",
         /// A task arrived that the queue would not take, or that [`Growth`](crate::Growth) sent to a new thread.
         Overflow = "overflow",
-        /// Work was waiting with no worker, or with too few after the core size was raised.
+        /// Work was waiting with no worker, or with fewer than the settings allow.
         Backlog = "backlog",
         /// A panic ended another worker.
         Replacement = "replacement",
@@ -178,6 +178,11 @@ labelled! {
 }
 
 impl Outcome {
+    /// Those of a task that ran.
+    pub(crate) fn of_runs() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|outcome| outcome.ran())
+    }
+
     pub(crate) fn ran(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Panicked | Self::Interrupted)
     }
@@ -199,6 +204,9 @@ labelled! {
         Shutdown = "shutdown",
         /// The task needed a new thread, which did not start.
         SpawnFailed = "spawn_failed",
+        /// As many tasks of its name or key are waiting as [`limit_queued`](crate::Config::limit_queued) or
+        /// [`limit_queued_per_key`](crate::Config::limit_queued_per_key) allows.
+        Limited = "limited",
     }
 }
 

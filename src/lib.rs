@@ -79,6 +79,10 @@ struct JavaPage;
 #[doc = include_str!("../docs/services.md")]
 struct ServicesPage;
 
+#[cfg(all(doctest, feature = "serde"))]
+#[doc = include_str!("../docs/settings.md")]
+struct SettingsPage;
+
 // For `tests/support`, which the unit tests share.
 #[cfg(test)]
 extern crate self as glasspool;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock, Weak};
 
 use crate::config::ConfigError;
-use crate::engine::{Blueprint, Core};
+use crate::engine::{Engine, PoolSpec, snapshot};
 use crate::label::RunState;
 use crate::stats::Stats;
 use crate::sync::{Mutex, yield_now};
@@ -29,10 +29,10 @@ const DEAD_NAME_LIMIT: usize = 1_000;
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone, Default)]
-pub struct Registry(Arc<Mutex<Book>>);
+pub struct Registry(Arc<Mutex<Directory>>);
 
 #[derive(Default)]
-struct Book {
+struct Directory {
     entries: BTreeMap<String, Entry>,
     /// The names with no pool, by when they lost the last.
     dead: BTreeMap<u64, String>,
@@ -41,13 +41,13 @@ struct Book {
 
 struct Entry {
     id: GroupId,
-    members: BTreeMap<u64, Weak<Core>>,
+    members: BTreeMap<u64, Weak<Engine>>,
     /// The counters of the pools that have been freed.
     retired: Stats,
     dead_since: Option<u64>,
 }
 
-impl Book {
+impl Directory {
     fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
@@ -88,12 +88,12 @@ impl Registry {
     /// The pools of each name, in the order of the names.
     pub(crate) fn groups(&self) -> Vec<Group> {
         loop {
-            let book = self.0.lock();
+            let directory = self.0.lock();
             let upgrade =
                 |entry: &Entry| (entry.id, entry.retired.clone(), entry.members.values().map(Weak::upgrade).collect());
-            let groups: Vec<(GroupId, Stats, Vec<_>)> = book.entries.values().map(upgrade).collect();
+            let groups: Vec<(GroupId, Stats, Vec<_>)> = directory.entries.values().map(upgrade).collect();
             // Dropping a pool takes this lock.
-            drop(book);
+            drop(directory);
             let whole = groups.into_iter().map(|(id, retired, pools)| {
                 Some(Group { id, retired, pools: pools.into_iter().collect::<Option<_>>()? })
             });
@@ -105,21 +105,22 @@ impl Registry {
         }
     }
 
-    pub(crate) fn build(&self, blueprint: Blueprint) -> Result<Arc<Core>, ConfigError> {
-        blueprint.validate()?;
+    pub(crate) fn build(&self, spec: PoolSpec) -> Result<Arc<Engine>, ConfigError> {
+        spec.validate()?;
         let (member, home) = (self.0.lock().next_id(), Arc::downgrade(&self.0));
-        let farewell = move |last: Stats| home.upgrade().into_iter().for_each(|book| book.lock().retire(member, &last));
-        let core = Core::new(blueprint, Box::new(farewell));
-        let book = &mut *self.0.lock();
-        let entry = book.entries.entry(core.name().to_owned()).or_insert_with(|| Entry {
+        let on_drop =
+            move |last: Stats| home.upgrade().into_iter().for_each(|directory| directory.lock().retire(member, &last));
+        let engine = Engine::new(spec, Box::new(on_drop));
+        let directory = &mut *self.0.lock();
+        let entry = directory.entries.entry(engine.name.to_string()).or_insert_with(|| Entry {
             id: GroupId(member),
             members: BTreeMap::new(),
-            retired: Stats::empty(core.name(), RunState::Terminated),
+            retired: Stats::empty(&engine.name, RunState::Terminated),
             dead_since: None,
         });
-        entry.members.insert(member, Arc::downgrade(&core));
-        entry.dead_since.take().map(|since| book.dead.remove(&since));
-        Ok(core)
+        entry.members.insert(member, Arc::downgrade(&engine));
+        entry.dead_since.take().map(|since| directory.dead.remove(&since));
+        Ok(engine)
     }
 }
 
@@ -131,14 +132,14 @@ pub(crate) struct GroupId(u64);
 pub(crate) struct Group {
     pub(crate) id: GroupId,
     /// Those that have not been freed, oldest first.
-    pub(crate) pools: Vec<Arc<Core>>,
+    pub(crate) pools: Vec<Arc<Engine>>,
     retired: Stats,
 }
 
 impl Group {
     pub(crate) fn stats(&self) -> Stats {
         let mut total = self.retired.clone();
-        let all: Vec<Stats> = self.pools.iter().map(|pool| pool.stats()).collect();
+        let all: Vec<Stats> = self.pools.iter().map(|pool| snapshot::stats(pool)).collect();
         all.iter().for_each(|stats| total.add_counters(stats));
         // A terminated pool's sizes would only dilute those of its successor.
         let mut shown: Vec<_> = all.iter().filter(|stats| stats.state != RunState::Terminated).collect();

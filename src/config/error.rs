@@ -89,7 +89,6 @@ pub(crate) enum Fault {
         "limit_running or limit_queued names the task {0:?}, but the pool already has its {LIMITED_NAMES} task names: \
          use fewer names, or set the limit when the pool is built"
     )]
-    #[allow(dead_code, reason = "for the engine, which holds the names")]
     NoRoomForName(String),
     #[error("{0} of a single pool must stay 1 to keep its tasks in order: use ThreadPool::fixed to resize")]
     SingleResized(&'static str),

@@ -93,7 +93,7 @@ impl Sample {
             .is_some_and(|share| self.asleep >= 8 && share < 0.2 || self.computing >= 24 && share > 0.95)
     }
 
-    pub(super) fn count_gains(&mut self, before: &Stats, after: &Stats) {
+    pub(crate) fn count_gains(&mut self, before: &Stats, after: &Stats) {
         let turned_away = |stats: &Stats| stats.rejected + stats.evicted + stats.expired;
         self.completed = after.completed() - before.completed();
         self.turned_away = turned_away(after) - turned_away(before);
@@ -134,7 +134,7 @@ impl Evidence {
         })
     }
 
-    pub(super) fn ago(&self, time: SystemTime) -> Duration {
+    pub(crate) fn ago(&self, time: SystemTime) -> Duration {
         self.time.duration_since(time).unwrap_or_default()
     }
 

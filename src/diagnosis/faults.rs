@@ -123,7 +123,7 @@ fn describe_job(pool: &Evidence, name: &str, job: &JobHealth) -> String {
     };
     let success = job
         .last_success
-        .map_or_else(|| "has never succeeded".to_owned(), |time| format!("last succeeded {:.1?} ago", pool.ago(time)));
+        .map_or_else(|| "has never succeeded".to_owned(), |time| format!("last succeeded {:.1?} ago", time.elapsed()));
     let message = pool.events.iter().rev().find_map(|record| match record.event.kind() {
         EventKind::TaskFinished { task, message: Some(text), .. } if **task == *name => {
             Some(format!("; a run said {text:?}"))

@@ -16,7 +16,7 @@ fn new_pool() -> ThreadPool {
 
 /// Four workers whose tasks take 100 ms.
 fn at_work(pool: &ThreadPool) -> Evidence {
-    let mut evidence = pool.0.evidence();
+    let mut evidence = crate::engine::evidence::evidence(&pool.0);
     (evidence.stats.threads, evidence.recent_run_time) = (4, Some(100 * MS));
     evidence
 }
@@ -31,7 +31,12 @@ fn backlog() -> Evidence {
 /// `count` rejections, from `began` milliseconds ago until `ended`.
 fn refusals(count: u64, began: u32, ended: u32) -> Evidence {
     let pool = new_pool();
-    pool.0.report_rejection(NameId::UNNAMED, RejectReason::Saturated, RejectAction::Returned);
+    crate::engine::admission::refusal::report(
+        &pool.0,
+        (NameId::UNNAMED, std::panic::Location::caller()),
+        RejectReason::Saturated,
+        RejectAction::Returned,
+    );
     let mut pool = at_work(&pool);
     pool.time = pool.events[0].event.time() + began * MS;
     (pool.events[0].count, pool.events[0].last_time) = (count, pool.time - ended * MS);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, SystemTime};
 
-use super::Core;
+use super::{Engine, snapshot};
 use crate::clock::Stamp;
 use crate::config::Config;
 use crate::event::RecordedEvent;
@@ -13,8 +13,8 @@ use crate::stats::{Stats, TaskInfo};
 use crate::sync::{Mutex, Relaxed};
 use crate::task::NameId;
 
-/// An episode ends after this long without a rejection or an eviction.
-const EPISODE_GAP: Duration = Duration::from_secs(5);
+/// An incident is over after this long without a rejection or an eviction.
+const INCIDENT_GAP: Duration = Duration::from_secs(5);
 const INCIDENTS_KEPT: usize = 8;
 const TASKS_KEPT: usize = 64;
 
@@ -45,7 +45,7 @@ pub struct Incident {
 }
 
 #[derive(Default)]
-pub(super) struct Incidents {
+pub(crate) struct Incidents {
     /// The stamp of the last overload, or zero.
     last_overload: AtomicU64,
     count: AtomicU64,
@@ -56,42 +56,43 @@ impl Incidents {
     pub(super) fn count(&self) -> u64 {
         self.count.load(Relaxed)
     }
-}
 
-impl Core {
-    /// Called for each rejection and eviction. All but the first of an episode cost one atomic write.
-    pub(super) fn note_overload(&self, name: NameId, reason: RejectReason) {
-        let now = self.clock.now();
-        let last = self.incidents.last_overload.fetch_max(now.0.max(1), Relaxed);
-        if last == 0 || self.clock.between(Stamp(last), now) >= EPISODE_GAP {
-            self.freeze_incident(name, reason);
-        }
+    pub(crate) fn list(&self) -> Vec<Incident> {
+        self.kept.lock().iter().cloned().collect()
     }
 
-    #[cold]
-    fn freeze_incident(&self, name: NameId, reason: RejectReason) {
-        let mut running = self.running_tasks();
-        running.truncate(TASKS_KEPT);
-        running.shrink_to_fit();
-        let incident = Incident {
-            time: SystemTime::now(),
-            task: self.names().label(name).to_string(),
-            reason,
-            queued: self.queued_tasks(TASKS_KEPT),
-            stats: self.stats(),
-            config: self.config().for_the_record(),
-            running,
-            events: self.hub.recent(),
-        };
-        let mut kept = self.incidents.kept.lock();
+    /// Whether an overload at `now` begins a new incident.
+    fn begins(&self, now: Stamp) -> bool {
+        let last = self.last_overload.fetch_max(now.0.max(1), Relaxed);
+        last == 0 || now.since(Stamp(last)) >= INCIDENT_GAP
+    }
+
+    fn keep(&self, incident: Incident) {
+        let mut kept = self.kept.lock();
         if kept.len() == INCIDENTS_KEPT {
             kept.pop_front();
         }
         kept.push_back(incident);
-        self.incidents.count.fetch_add(1, Relaxed);
+        self.count.fetch_add(1, Relaxed);
     }
+}
 
-    pub(crate) fn incidents(&self) -> Vec<Incident> {
-        self.incidents.kept.lock().iter().cloned().collect()
+/// Called for each rejection and eviction. All but the first of an incident cost one atomic write.
+pub(super) fn note_overload(engine: &Engine, name: NameId, reason: RejectReason) {
+    if !engine.incidents.begins(Stamp::now()) {
+        return;
     }
+    let mut running = snapshot::running_tasks(engine);
+    running.truncate(TASKS_KEPT);
+    running.shrink_to_fit();
+    engine.incidents.keep(Incident {
+        time: SystemTime::now(),
+        task: engine.names().label(name).to_string(),
+        reason,
+        queued: snapshot::queued_tasks(engine, TASKS_KEPT),
+        stats: snapshot::stats(engine),
+        config: engine.limits.read(Config::for_the_record),
+        running,
+        events: engine.events.recent(),
+    });
 }

@@ -1,41 +1,49 @@
-//! The settings that every task reads, copied out of the locked [`Config`] into atomics.
+//! A pool's settings as the user gave them, and the sizes that follow from them.
+//!
+//! The settings are under a lock. What every task needs of them is copied into atomics whenever they change.
 
-use std::sync::atomic;
 use std::time::Duration;
 
 use crate::clock::saturating_nanos;
-use crate::config::{Config, Growth, Queue};
-use crate::sync::{AtomicU64, AtomicUsize, Relaxed, SeqCst};
-use crate::task::Timeouts;
+use crate::config::{Config, ConfigError, Fault, Growth, Queue, Rejection};
+use crate::sync::{AtomicU64, AtomicUsize, CachePadded, Mutex, SeqCst};
 
 const SIZE_MASK: u64 = (1 << 16) - 1;
 const CORE_TIMEOUT: u64 = 1 << 48;
 const HANDOFF: u64 = 1 << 49;
 const GROWS_FIRST: u64 = 1 << 50;
 const HAS_TIMEOUTS: u64 = 1 << 51;
+const HAS_TASK_LIMITS: u64 = 1 << 52;
 
 pub(super) const UNBOUNDED: usize = usize::MAX;
 
-#[derive(Default)]
-pub(super) struct LiveLimits {
-    word: AtomicU64,
+pub(super) struct Limits {
+    sizes: AtomicU64,
     capacity: AtomicUsize,
     keep_alive_nanos: AtomicU64,
-    /// Zero for none, which is never a valid timeout.
-    queue_timeout_nanos: atomic::AtomicU64,
-    run_timeout_nanos: atomic::AtomicU64,
+    is_single: bool,
+    settings: CachePadded<Mutex<Settings>>,
 }
 
-/// The sizes and flags, as they were at one moment.
-#[derive(Clone, Copy)]
-pub(super) struct Limits(u64);
+struct Settings {
+    config: Config,
+    /// The size that an adaptive pool has chosen. `None` for any other.
+    effective: Option<usize>,
+    /// Stays set, since tasks that were accepted with a timeout keep it.
+    has_had_timeouts: bool,
+}
 
-impl Limits {
+/// The sizes in force, and the flags that choose a task's path, as they were at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes(u64);
+
+impl Sizes {
     #[inline]
     pub(super) fn core(self) -> usize {
         (self.0 & SIZE_MASK) as usize
     }
 
+    /// The configured maximum, or an adaptive pool's effective size.
     #[inline]
     pub(super) fn max(self) -> usize {
         (self.0 >> 16 & SIZE_MASK) as usize
@@ -52,13 +60,19 @@ impl Limits {
         if self.0 & CORE_TIMEOUT == 0 { self.core() } else { 0 }
     }
 
+    /// How many workers the pool may start for tasks that are already queued.
+    #[inline]
+    pub(super) fn for_backlog(self) -> usize {
+        if self.prefers_free_workers() { self.max() } else { self.floor() }
+    }
+
     pub(super) fn is_handoff(self) -> bool {
         self.0 & HANDOFF != 0
     }
 
-    /// Whether admission asks if a worker is free.
+    /// Whether admission asks if a worker is free, and so whether workers must say as soon as they are.
     #[inline]
-    pub(super) fn uses_credit(self) -> bool {
+    pub(super) fn prefers_free_workers(self) -> bool {
         self.0 & (HANDOFF | GROWS_FIRST) != 0
     }
 
@@ -66,43 +80,76 @@ impl Limits {
     pub(super) fn has_timeouts(self) -> bool {
         self.0 & HAS_TIMEOUTS != 0
     }
+
+    /// Whether any task name or key has a limit.
+    #[inline]
+    pub(super) fn has_task_limits(self) -> bool {
+        self.0 & HAS_TASK_LIMITS != 0
+    }
 }
 
-fn duration(nanos: u64) -> Duration {
-    if nanos == u64::MAX { Duration::MAX } else { Duration::from_nanos(nanos) }
+pub(super) fn validate(config: &Config, is_single: bool) -> Result<(), ConfigError> {
+    match (config.core_threads, config.max_threads) {
+        (core, _) if is_single && core != 1 => Err(Fault::SingleResized("core_threads").into()),
+        (_, max) if is_single && max != 1 => Err(Fault::SingleResized("max_threads").into()),
+        _ => config.validate(),
+    }
 }
 
-impl LiveLimits {
-    pub(super) fn new(config: &Config) -> Self {
-        let limits = Self::default();
-        limits.store(config);
-        limits
+impl Settings {
+    /// Takes `config` on. If it is adaptive, the effective size is the nearest to `wanted` that it allows.
+    fn adopt(&mut self, config: Config, wanted: usize) -> Config {
+        let is_adaptive = config.growth == Growth::Adaptive && config.monitor;
+        self.effective = is_adaptive.then(|| wanted.clamp(config.core_threads.max(1), config.max_threads));
+        self.has_had_timeouts |= config.queue_timeout.or(config.run_timeout).is_some();
+        std::mem::replace(&mut self.config, config)
     }
 
-    pub(super) fn store(&self, config: &Config) {
+    fn sizes(&self) -> Sizes {
+        let config = &self.config;
+        let has_task_limits = !config.limit_running.is_empty()
+            || !config.limit_queued.is_empty()
+            || config.limit_queued_per_key.is_some();
         let flag = |on: bool, bit: u64| if on { bit } else { 0 };
         let flags = flag(config.core_timeout, CORE_TIMEOUT)
             | flag(config.queue == Queue::Handoff, HANDOFF)
             | flag(config.growth == Growth::BeforeQueueing, GROWS_FIRST)
-            | flag(config.queue_timeout.or(config.run_timeout).is_some(), HAS_TIMEOUTS);
-        // A queue needs one worker even if the core size is zero.
-        let floor = config.core_threads.max(usize::from(!Limits(flags).uses_credit()));
-        let capacity = match config.queue {
+            | flag(self.has_had_timeouts, HAS_TIMEOUTS)
+            | flag(has_task_limits, HAS_TASK_LIMITS);
+        let floor = match Sizes(flags).prefers_free_workers() {
+            true => config.core_threads,
+            // A queue needs one worker even if the core size is zero.
+            false => self.effective.unwrap_or(config.core_threads.max(1)),
+        };
+        let max = self.effective.unwrap_or(config.max_threads);
+        Sizes(config.core_threads as u64 | (max as u64) << 16 | (floor as u64) << 32 | flags)
+    }
+}
+
+impl Limits {
+    pub(super) fn new(config: Config, is_single: bool) -> Self {
+        let mut settings = Settings { config: config.clone(), effective: None, has_had_timeouts: false };
+        settings.adopt(config, 0);
+        let (sizes, capacity, keep_alive_nanos) = Default::default();
+        let limits = Self { sizes, capacity, keep_alive_nanos, is_single, settings: Mutex::new(settings).into() };
+        limits.publish(&limits.settings.lock());
+        limits
+    }
+
+    fn publish(&self, settings: &Settings) {
+        let capacity = match settings.config.queue {
             Queue::Bounded(capacity) => capacity,
             Queue::Unbounded => UNBOUNDED,
             Queue::Handoff => 0,
         };
         self.capacity.store(capacity, SeqCst);
-        self.keep_alive_nanos.store(saturating_nanos(config.keep_alive), SeqCst);
-        self.queue_timeout_nanos.store(config.queue_timeout.map_or(0, saturating_nanos), Relaxed);
-        self.run_timeout_nanos.store(config.run_timeout.map_or(0, saturating_nanos), Relaxed);
-        let sizes = config.core_threads as u64 | (config.max_threads as u64) << 16 | (floor as u64) << 32;
-        self.word.store(sizes | flags, SeqCst);
+        self.keep_alive_nanos.store(saturating_nanos(settings.config.keep_alive), SeqCst);
+        self.sizes.store(settings.sizes().0, SeqCst);
     }
 
     #[inline]
-    pub(super) fn load(&self) -> Limits {
-        Limits(self.word.load(SeqCst))
+    pub(super) fn sizes(&self) -> Sizes {
+        Sizes(self.sizes.load(SeqCst))
     }
 
     #[inline]
@@ -111,11 +158,69 @@ impl LiveLimits {
     }
 
     pub(super) fn keep_alive(&self) -> Duration {
-        duration(self.keep_alive_nanos.load(SeqCst))
+        match self.keep_alive_nanos.load(SeqCst) {
+            u64::MAX => Duration::MAX,
+            nanos => Duration::from_nanos(nanos),
+        }
     }
 
-    pub(super) fn timeouts(&self) -> Timeouts {
-        let read = |nanos: &atomic::AtomicU64| Some(duration(nanos.load(Relaxed))).filter(|limit| !limit.is_zero());
-        Timeouts { queue: read(&self.queue_timeout_nanos), run: read(&self.run_timeout_nanos) }
+    pub(super) fn is_single(&self) -> bool {
+        self.is_single
+    }
+
+    pub(super) fn config(&self) -> Config {
+        self.read(Config::clone)
+    }
+
+    /// `read` is called under the lock.
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Config) -> T) -> T {
+        read(&self.settings.lock().config)
+    }
+
+    /// Applies what differs between `before` and `after`, and leaves the rest as it is now, so that two callers who change
+    /// different settings do not undo each other. A pool that becomes adaptive starts from its `workers`.
+    ///
+    /// `check` may refuse the result. `applied` is given the old and the new settings. Both are called under the lock,
+    /// which puts changes in one order. `Ok(None)` means that nothing differed.
+    pub(super) fn change<T>(
+        &self,
+        (before, after): (&Config, &Config),
+        workers: usize,
+        check: impl FnOnce(&Config) -> Result<(), ConfigError>,
+        applied: impl FnOnce(Config, &Config) -> T,
+    ) -> Result<Option<T>, ConfigError> {
+        let mut settings = self.settings.lock();
+        let mut new = settings.config.clone();
+        new.merge_changes(before, after);
+        if (new.queue == Queue::Handoff) != (settings.config.queue == Queue::Handoff) {
+            return Err(Fault::HandoffSwitched.into());
+        }
+        validate(&new, self.is_single)?;
+        if new == settings.config {
+            return Ok(None);
+        }
+        check(&new)?;
+        let wanted = settings.effective.unwrap_or(workers);
+        let old = settings.adopt(new, wanted);
+        self.publish(&settings);
+        Ok(Some(applied(old, &settings.config)))
+    }
+
+    pub(super) fn effective_threads(&self) -> Option<usize> {
+        self.settings.lock().effective
+    }
+
+    /// Moves an adaptive pool's size as near to `wanted` as its settings allow. Gives the old and the new, if they differ.
+    pub(super) fn set_effective_threads(&self, wanted: usize) -> Option<(usize, usize)> {
+        let mut settings = self.settings.lock();
+        let old = settings.effective?;
+        let new = wanted.clamp(settings.config.core_threads.max(1), settings.config.max_threads);
+        settings.effective = Some(new);
+        self.publish(&settings);
+        (new != old).then_some((old, new))
+    }
+
+    pub(super) fn take_rejection(&self) -> Rejection {
+        std::mem::take(&mut self.settings.lock().config.rejection)
     }
 }

@@ -1,195 +1,181 @@
-//! The executor behind both kinds of pool.
+//! The executor behind both kinds of pool. `docs/architecture.md` follows a task through it.
 //!
-//! [`Core`] is one struct, and each file here gives it one job. A task comes in through `admission`, waits in the queue
-//! or the `timer`, and is run by a `worker`; `unrun` has every other way out.
+//! [`Engine`] only holds the components together. A *component* is a type that owns its fields and its lock, knows
+//! nothing of the engine, and answers with a value that says what to do next. The *procedures*, which are the free
+//! functions in these modules, take the engine, ask the components, and carry out what they say.
 //!
-//! No user code runs under a lock. Where two locks nest, the order is: a launch's pad, the crew, the timer, a periodic
-//! job, and then the leaves (the shelf, a task's control, the hub, the alarms, the idle stack).
+//! No user code runs under a lock. Where locks nest, the order is: a pending spawn, the worker set, the timers or the
+//! turns, a periodic job, the tombstone sweep, a lane's front, a task's control, and then all others.
 
-mod admission;
-mod crew;
-mod ctl;
-mod evidence;
-mod idle;
+pub(crate) mod admission;
+mod completion;
+pub(crate) mod deadlines;
+pub(crate) mod evidence;
+pub(crate) mod holding;
 mod incident;
-mod inspect;
-mod launch;
-mod lifecycle;
 mod limits;
-mod refusal;
-mod room;
-mod run;
-mod settings;
-mod timer;
-mod unrun;
-mod wait;
-mod watchdog;
-mod worker;
+pub(crate) mod reconfigure;
+pub(crate) mod snapshot;
+pub(crate) mod state;
+pub(crate) mod watch;
+pub(crate) mod workers;
 
 use std::sync::{Arc, Weak};
 
-pub(crate) use admission::Refused;
+pub use holding::{AfterPanic, MissedTicks, PeriodicEnd};
 pub use incident::Incident;
-pub(crate) use launch::ThreadFactory;
-pub use launch::WorkerThread;
-pub use timer::{AfterPanic, MissedTicks, PeriodicEnd};
-pub(crate) use timer::{Cadence, Due, Periodic, Plan, TimerOptions};
-pub use wait::WaitError;
+pub use state::waits::WaitError;
+pub use workers::spawn::WorkerThread;
 
-use crate::callback::{PoolId, Shield};
-use crate::clock::{Clock, Stamp};
+use crate::callback::{PanicGuard, PoolId};
 use crate::config::{Config, ConfigError, check_name};
-use crate::event::{EventKind, Events, Hub, Observer, Posted};
-use crate::queue::{Gate, TaskQueue};
-use crate::stats::{Ledger, Peak, Stats};
-use crate::sync::{CachePadded, Mutex};
-use crate::task::{Carrier, Names};
+use crate::event::{EventBus, EventKind, Observer, PendingEvent};
+use crate::queue::TaskQueue;
+use crate::stats::{Peak, PoolCounters, Stats};
+use crate::sync::CachePadded;
+use crate::task::{ContextPropagator, Entry, Names, Owner, Task};
 
-type TerminatedHook = Box<dyn FnOnce() + Send>;
 /// Receives a pool's last numbers as it is freed.
-pub(crate) type Farewell = Box<dyn FnOnce(Stats) + Send + Sync>;
+pub(crate) type OnDrop = Box<dyn FnOnce(Stats) + Send + Sync>;
 
 /// Everything that a builder collects.
 #[derive(Default)]
-pub(crate) struct Blueprint {
+pub(crate) struct PoolSpec {
     pub(crate) name: String,
     pub(crate) config: Config,
     /// One thread for good, and no task overtakes another.
     pub(crate) is_single: bool,
-    pub(crate) timer: Option<TimerOptions>,
+    pub(crate) timer: Option<holding::TimerOptions>,
     pub(crate) task_names: Vec<String>,
-    pub(crate) stack_size: Option<usize>,
-    pub(crate) thread_factory: Option<ThreadFactory>,
+    pub(crate) threads: workers::ThreadOptions,
     pub(crate) observers: Vec<Observer>,
-    pub(crate) carriers: Vec<Carrier>,
-    pub(crate) on_terminated: Vec<TerminatedHook>,
+    pub(crate) propagators: Vec<ContextPropagator>,
+    pub(crate) on_terminated: Vec<state::TerminatedHook>,
+    pub(crate) on_activity: Option<watch::OnActivity>,
 }
 
-impl Blueprint {
+impl PoolSpec {
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
         check_name(&self.name)?;
-        settings::validate(&self.config, self.is_single)?;
-        self.timer.as_ref().map_or(Ok(()), TimerOptions::validate)
+        limits::validate(&self.config, self.is_single)?;
+        self.timer.as_ref().map_or(Ok(()), holding::TimerOptions::validate)
     }
 }
 
-pub(crate) struct Core {
-    me: Weak<Core>,
-    id: PoolId,
-    name: Arc<str>,
-    born: Stamp,
-    clock: Clock,
-    is_single: bool,
-    carriers: Vec<Carrier>,
+pub(crate) struct Engine {
+    me: Weak<Engine>,
+    pub(crate) id: PoolId,
+    pub(crate) name: Arc<str>,
+    propagators: Vec<ContextPropagator>,
 
-    ctl: CachePadded<ctl::Ctl>,
-    limits: limits::LiveLimits,
-    config: CachePadded<Mutex<Config>>,
-    lifecycle: CachePadded<lifecycle::Lifecycle>,
+    state: state::State,
+    limits: limits::Limits,
+    waits: CachePadded<state::waits::Waits>,
 
-    gate: Gate,
+    capacity: admission::Capacity,
+    blocked: admission::BlockedSubmitters,
+    holding: holding::Holding,
     queue: TaskQueue,
-    timer: Option<Box<timer::Timer>>,
-    room: room::Room,
 
-    launcher: CachePadded<launch::Launcher>,
-    crew: CachePadded<Mutex<crew::Crew>>,
-    idle: idle::Idle,
-    watchdog: watchdog::Watchdog,
-    waits: CachePadded<wait::Waits>,
+    spawner: CachePadded<workers::Spawner>,
+    workers: CachePadded<workers::WorkerSet>,
+    idle: workers::IdleWorkers,
+    deadlines: deadlines::Deadlines,
+    watchdog: deadlines::Watchdog,
 
-    ledger: Ledger,
+    counters: PoolCounters,
     peak: CachePadded<Peak>,
-    hub: Hub,
-    incidents: CachePadded<incident::Incidents>,
-    shield: Shield,
-    farewell: Option<Farewell>,
+    pub(crate) events: EventBus,
+    pub(crate) incidents: CachePadded<incident::Incidents>,
+    watch: watch::Watch,
+    pub(crate) guard: PanicGuard,
+    on_drop: Option<OnDrop>,
 }
 
-impl Core {
-    /// `blueprint` has been validated.
-    pub(crate) fn new(blueprint: Blueprint, farewell: Farewell) -> Arc<Self> {
-        let (id, name, clock) = (PoolId::next(), Arc::<str>::from(blueprint.name), Clock::new());
-        let ledger = Ledger::new();
-        for task in &blueprint.task_names {
-            ledger.names.intern(task);
-        }
+impl Engine {
+    /// `spec` has been validated.
+    pub(crate) fn new(spec: PoolSpec, on_drop: OnDrop) -> Arc<Self> {
+        let (id, name, counters) = (PoolId::next(), Arc::<str>::from(spec.name), PoolCounters::new());
+        // The limited names first, since a limit needs a name of its own and `validate` has seen that they fit.
+        let limited = spec.config.limit_running.keys().chain(spec.config.limit_queued.keys());
+        limited.chain(&spec.task_names).for_each(|task| _ = counters.names.intern(task));
         Arc::new_cyclic(|me| Self {
             me: me.clone(),
             id,
-            hub: Hub::new(name.clone(), id, blueprint.observers),
+            events: EventBus::new(name.clone(), id, spec.observers),
             name,
-            born: clock.now(),
-            clock,
-            is_single: blueprint.is_single,
-            carriers: blueprint.carriers,
-            ctl: CachePadded::default(),
-            limits: limits::LiveLimits::new(&blueprint.config),
-            config: Mutex::new(blueprint.config).into(),
-            lifecycle: lifecycle::Lifecycle::new(blueprint.on_terminated).into(),
-            gate: Gate::default(),
-            queue: TaskQueue::default(),
-            timer: blueprint.timer.map(|options| Box::new(timer::Timer::new(options))),
-            room: room::Room::default(),
-            launcher: launch::Launcher::new(blueprint.thread_factory, blueprint.stack_size).into(),
-            crew: CachePadded::default(),
-            idle: idle::Idle::default(),
-            watchdog: watchdog::Watchdog::default(),
+            propagators: spec.propagators,
+            state: state::State::new(spec.on_terminated),
             waits: CachePadded::default(),
-            ledger,
+            capacity: admission::Capacity::default(),
+            blocked: admission::BlockedSubmitters::default(),
+            holding: holding::Holding::new(spec.timer, &spec.config, &counters.names),
+            queue: TaskQueue::default(),
+            spawner: workers::Spawner::new(spec.threads).into(),
+            workers: CachePadded::default(),
+            idle: workers::IdleWorkers::default(),
+            deadlines: deadlines::Deadlines::new(&spec.config),
+            watchdog: deadlines::Watchdog::default(),
+            limits: limits::Limits::new(spec.config, spec.is_single),
+            counters,
             peak: CachePadded::default(),
             incidents: CachePadded::default(),
-            shield: Shield::default(),
-            farewell: Some(farewell),
+            watch: watch::Watch::new(spec.on_activity),
+            guard: PanicGuard::default(),
+            on_drop: Some(on_drop),
         })
-    }
-
-    pub(crate) fn id(&self) -> PoolId {
-        self.id
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
     }
 
     #[inline]
     pub(crate) fn names(&self) -> &Names {
-        &self.ledger.names
+        &self.counters.names
     }
 
-    pub(crate) fn shield(&self) -> &Shield {
-        &self.shield
-    }
-
-    pub(crate) fn subscribe(&self, capacity: usize) -> Events {
-        self.hub.subscribe(capacity)
+    pub(crate) fn config(&self) -> Config {
+        self.limits.config()
     }
 
     fn shared(&self) -> Arc<Self> {
         self.me.upgrade().expect("only `drop` runs without an owner, and it starts nothing")
     }
 
-    /// Runs the observers, so no lock may be held.
-    fn announce(&self, news: impl IntoIterator<Item = Posted>) {
-        news.into_iter().for_each(|posted| self.hub.announce(posted, &self.shield));
+    #[inline]
+    fn as_owner(&self) -> Weak<dyn Owner> {
+        self.me.clone()
     }
 
+    fn timers(&self) -> &holding::Timers {
+        self.holding.timers().expect("only a scheduled pool schedules")
+    }
+
+    /// Turns an entry into a task for the user.
+    fn hand_back(&self, entry: Entry) -> Task {
+        Task::from_entry(entry, self.as_owner(), self.names(), &self.propagators)
+    }
+
+    /// Runs the observers, so no lock may be held.
+    #[inline]
+    fn notify(&self, events: impl IntoIterator<Item = PendingEvent>) {
+        events.into_iter().for_each(|event| self.events.notify(event, &self.guard));
+    }
+
+    /// Records an event and runs the observers, so no lock may be held.
     fn emit(&self, kind: EventKind) {
-        self.announce([self.hub.post(kind)]);
+        self.notify([self.events.record(kind)]);
     }
 }
 
-impl Drop for Core {
+impl Drop for Engine {
     fn drop(&mut self) {
         // Before any user code: a snapshot of the registry waits for it.
-        if let Some(farewell) = self.farewell.take() {
-            farewell(self.read_numbers());
+        if let Some(on_drop) = self.on_drop.take() {
+            on_drop(snapshot::read_counters(self));
         }
-        // This may be a worker's thread, or the middle of a scrape.
-        self.hub.take_observers().into_iter().for_each(|observer| self.shield.discard(observer));
-        self.carriers.drain(..).for_each(|carrier| self.shield.discard(carrier));
-        self.shield.discard(self.launcher.take_factory());
-        let rejection = std::mem::take(&mut self.config.lock().rejection);
-        self.shield.discard(rejection);
+        // This may be a worker's thread, or the middle of a scrape, so no destructor's panic may escape.
+        let guard = &self.guard;
+        self.events.take_observers().into_iter().for_each(|observer| guard.discard(observer));
+        self.propagators.drain(..).for_each(|propagator| guard.discard(propagator));
+        self.spawner.discard_user_code(guard);
+        guard.discard(self.limits.take_rejection());
     }
 }

@@ -110,6 +110,19 @@ pub enum EventKind {
         /// The settings now.
         new: Box<Config>,
     },
+    /// A task that the pool had refused or drained was run by whoever got it back, and did not succeed.
+    #[non_exhaustive]
+    CallerRunFailed {
+        /// The task.
+        task: Arc<str>,
+        /// How it ended: it failed, panicked or was interrupted.
+        outcome: Outcome,
+        /// How long it ran.
+        #[cfg_attr(feature = "serde", serde(rename = "run_seconds", serialize_with = "seconds"))]
+        run_time: Duration,
+        /// The message of its panic or failure.
+        message: Option<String>,
+    },
 }
 
 impl fmt::Display for EventKind {
@@ -137,6 +150,9 @@ impl fmt::Display for EventKind {
                 write!(f, "task {task:?} {outcome} after {run_time:.1?}{}", detail(message))
             }
             Self::TaskFinished { task, outcome, .. } => write!(f, "task {task:?} {outcome}"),
+            Self::CallerRunFailed { task, outcome, run_time, message } => {
+                write!(f, "task {task:?} {outcome} on its caller's thread after {run_time:.1?}{}", detail(message))
+            }
             Self::Reconfigured { old, new } => f.write_str("reconfigured:").and_then(|()| old.write_changes(new, f)),
         }
     }

@@ -14,8 +14,10 @@ pub(super) fn log(event: &Event, is_news: bool) {
         EventKind::TaskAccepted { .. } | EventKind::TaskStarted { .. } => {}
         EventKind::TaskFinished { outcome, .. } if !outcome.is_notable() => {}
         EventKind::StateChanged { .. } | EventKind::Reconfigured { .. } => at!(info),
-        EventKind::TaskFinished { outcome: Outcome::Panicked, .. } => at!(error),
-        EventKind::TaskFinished { outcome: Outcome::Failed, .. } => at!(warn),
+        EventKind::TaskFinished { outcome: Outcome::Panicked, .. }
+        | EventKind::CallerRunFailed { outcome: Outcome::Panicked, .. } => at!(error),
+        EventKind::TaskFinished { outcome: Outcome::Failed, .. }
+        | EventKind::CallerRunFailed { outcome: Outcome::Failed, .. } => at!(warn),
         _ if !is_news => at!(debug),
         EventKind::WorkerStartFailed { reason: StartFailure::Spawn, .. } => at!(error),
         EventKind::TaskRejected { reason: RejectReason::Shutdown, .. }

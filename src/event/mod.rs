@@ -1,6 +1,6 @@
 //! Transitions as events, and everyone who hears of them.
 
-mod hub;
+mod bus;
 mod kind;
 #[cfg(feature = "tracing")]
 mod log;
@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub(crate) use hub::{Hub, Observer, Posted};
+pub(crate) use bus::{EventBus, Observer, PendingEvent};
 pub use kind::EventKind;
 pub use recorder::RecordedEvent;
 pub use subscription::Events;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use super::{Event, EventKind};
+use crate::clock::Stamp;
 
 const CAPACITY: usize = 64;
 /// A storm interleaves a few kinds of event, so a repeat is looked for this far back.
@@ -25,6 +26,9 @@ pub struct RecordedEvent {
     /// When the last of them happened.
     #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::timestamp"))]
     pub last_time: SystemTime,
+    /// When the first and the last happened, by a clock that cannot be set.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) stamps: (Stamp, Stamp),
 }
 
 impl fmt::Display for RecordedEvent {
@@ -49,20 +53,25 @@ impl Recorder {
     }
 
     /// False if it was folded into an earlier one.
-    pub(super) fn record(&mut self, event: &Event) -> bool {
+    pub(super) fn record(&mut self, event: &Event, now: Stamp) -> bool {
         // Folding across a change of state or settings would hide which side of it an event fell on.
         let is_landmark = |kind: &_| matches!(kind, EventKind::StateChanged { .. } | EventKind::Reconfigured { .. });
         let mut recent = self.0.iter_mut().rev().take(LOOKBACK).take_while(|known| !is_landmark(&known.event.kind));
         let alike = recent.find(|known| is_repeat(&known.event.kind, &event.kind));
-        if let Some(known) = alike.filter(|known| event.time < known.last_time + FOLD_GAP) {
+        if let Some(known) = alike.filter(|known| now.since(known.stamps.1) < FOLD_GAP) {
             known.count += 1;
-            known.last_time = event.time;
+            (known.last_time, known.stamps.1) = (event.time, now);
             return false;
         }
         if self.0.len() == CAPACITY {
             self.0.pop_front();
         }
-        self.0.push_back(RecordedEvent { event: for_the_record(event), count: 1, last_time: event.time });
+        self.0.push_back(RecordedEvent {
+            event: for_the_record(event),
+            count: 1,
+            last_time: event.time,
+            stamps: (now, now),
+        });
         true
     }
 
@@ -79,6 +88,7 @@ fn is_repeat(earlier: &EventKind, later: &EventKind) -> bool {
         (WorkerIdleTimeout { action: a, .. }, WorkerIdleTimeout { action: b, .. }) => a == b,
         (WorkerExited { reason: a, .. }, WorkerExited { reason: b, .. }) => a == b,
         (TaskFinished { task: a, outcome: x, .. }, TaskFinished { task: b, outcome: y, .. }) => (x, a) == (y, b),
+        (CallerRunFailed { task: a, outcome: x, .. }, CallerRunFailed { task: b, outcome: y, .. }) => (x, a) == (y, b),
         (TaskRejected { .. }, TaskRejected { .. }) => earlier == later,
         _ => false,
     }
@@ -89,6 +99,7 @@ fn for_the_record(event: &Event) -> Event {
     let mut copy = event.clone();
     match &mut copy.kind {
         EventKind::TaskFinished { message: Some(text), .. }
+        | EventKind::CallerRunFailed { message: Some(text), .. }
         | EventKind::WorkerStartFailed { error: Some(text), .. } => {
             *text = text.chars().take(MESSAGE_LIMIT).collect();
         }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use super::family::{Labels, MetricFamily, MetricKind, MetricSeries, MetricValue};
 use super::replay::Replay;
-use crate::callback::{Payload, Shield, catch};
+use crate::callback::{PanicGuard, Payload, catch};
 use crate::registry::GroupId;
 
 /// A recorder of any version of the facade. Each call registers its handle afresh: one that was kept would go dead at
@@ -47,7 +47,7 @@ pub(super) fn keep_first(first: &mut Option<Payload>, payload: Payload) {
     match first {
         None => *first = Some(payload),
         // Dropping a payload runs user code too.
-        Some(_) => Shield::default().absorb(payload),
+        Some(_) => PanicGuard::default().absorb(payload),
     }
 }
 

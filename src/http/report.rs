@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::clock::unix_seconds;
-use crate::engine::Core;
+use crate::engine::{Engine, snapshot};
 use crate::registry::Group;
 use crate::{BUCKETS, Config, Finding, Incident, RecordedEvent, Registry, RejectReason, Stats, TaskInfo};
 
@@ -64,7 +64,7 @@ struct EventReport {
 
 pub(super) fn json(registry: &Registry) -> Vec<u8> {
     let groups = registry.groups();
-    let pools: Vec<&Core> = groups.iter().flat_map(|group| &group.pools).map(|pool| &**pool).collect();
+    let pools: Vec<&Engine> = groups.iter().flat_map(|group| &group.pools).map(|pool| &**pool).collect();
     let mut diagnoses = diagnose_all(&pools).into_iter();
     // Read after the diagnoses, which take time: the page divides the counters' growth by the growth of `time`.
     let time = unix_seconds(SystemTime::now());
@@ -75,11 +75,11 @@ pub(super) fn json(registry: &Registry) -> Vec<u8> {
 }
 
 /// Diagnosing a troubled pool is mostly waiting, while its workers are watched. Many pools can wait together.
-fn diagnose_all(pools: &[&Core]) -> Vec<Vec<Finding>> {
+fn diagnose_all(pools: &[&Engine]) -> Vec<Vec<Finding>> {
     let (diagnoses, next) = (vec![OnceLock::new(); pools.len()], AtomicUsize::new(0));
     let work = || {
         while let Some((pool, diagnosis)) = pools.iter().zip(&diagnoses).nth(next.fetch_add(1, Relaxed)) {
-            diagnosis.get_or_init(|| pool.diagnose());
+            diagnosis.get_or_init(|| crate::engine::evidence::diagnose(pool));
         }
     };
     thread::scope(|scope| {
@@ -96,13 +96,13 @@ impl PoolReport {
     fn new(group: &Group, findings: Vec<Finding>) -> Self {
         let (stats, pools) = (group.stats(), || group.pools.iter());
         // Listing a queue makes its workers take a lock.
-        let queued = pools().filter(|_| stats.queued > 0).flat_map(|pool| pool.queued_tasks(TASKS_LISTED));
+        let queued = pools().filter(|_| stats.queued > 0).flat_map(|pool| snapshot::queued_tasks(pool, TASKS_LISTED));
         let activity = Activity::new(
-            pools().flat_map(|pool| pool.running_tasks()).collect(),
+            pools().flat_map(|pool| snapshot::running_tasks(pool)).collect(),
             queued.collect(),
-            pools().flat_map(|pool| pool.recent_events()).collect(),
+            pools().flat_map(|pool| pool.events.recent()).collect(),
         );
-        let incidents = pools().flat_map(|pool| pool.incidents()).collect();
+        let incidents = pools().flat_map(|pool| pool.incidents.list()).collect();
         Self {
             name: stats.name.clone(),
             config: pools().last().map(|pool| pool.config()),

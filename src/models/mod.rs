@@ -9,7 +9,7 @@
 
 #[cfg(glasspool_shuttle)]
 mod pool;
-#[cfg_attr(glasspool_loom, allow(dead_code, reason = "the larger scenes use the rest"))]
-mod props;
 #[cfg(glasspool_loom)]
 mod protocols;
+#[cfg_attr(glasspool_loom, allow(dead_code, reason = "the larger scenes use the rest"))]
+mod support;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{ThreadPool, builder_methods};
 use crate::config::{Config, ConfigError, Growth, Queue, Rejection, thread_counts};
-use crate::engine::Blueprint;
+use crate::engine::PoolSpec;
 use crate::registry::Registry;
 
 /// The settings and hooks of a [`ThreadPool`] to be. They can be given in any order, and are checked together.
@@ -24,7 +24,7 @@ use crate::registry::Registry;
 /// ```
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder {
-    blueprint: Blueprint,
+    spec: PoolSpec,
     registry: Option<Registry>,
     core_threads: Option<usize>,
     max_threads: Option<usize>,
@@ -32,12 +32,12 @@ pub struct Builder {
 
 impl Builder {
     pub(super) fn new(name: String) -> Self {
-        let blueprint = Blueprint { name, ..Blueprint::default() };
-        Self { blueprint, registry: None, core_threads: None, max_threads: None }
+        let spec = PoolSpec { name, ..PoolSpec::default() };
+        Self { spec, registry: None, core_threads: None, max_threads: None }
     }
 
     pub(super) fn keep_single(mut self) -> Self {
-        self.blueprint.is_single = true;
+        self.spec.is_single = true;
         self
     }
 
@@ -55,50 +55,77 @@ impl Builder {
 
     /// How long a thread above the core size may idle before it exits. Default: 60 s.
     pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
-        self.blueprint.config.keep_alive = keep_alive;
+        self.spec.config.keep_alive = keep_alive;
         self
     }
 
     /// Whether core threads exit after the keep-alive too. Default: no.
     pub fn core_timeout(mut self, allow: bool) -> Self {
-        self.blueprint.config.core_timeout = allow;
+        self.spec.config.core_timeout = allow;
         self
     }
 
     /// Where tasks wait. Default: `Bounded(1024)`.
     pub fn queue(mut self, queue: Queue) -> Self {
-        self.blueprint.config.queue = queue;
+        self.spec.config.queue = queue;
         self
     }
 
     /// When the pool grows past its core size. Default: when the queue is full.
     pub fn growth(mut self, growth: Growth) -> Self {
-        self.blueprint.config.growth = growth;
+        self.spec.config.growth = growth;
         self
     }
 
     /// What happens to a task that cannot be taken. Default: `Abort`.
     pub fn rejection(mut self, rejection: Rejection) -> Self {
-        self.blueprint.config.rejection = rejection;
+        self.spec.config.rejection = rejection;
         self
     }
 
     /// Drops each task that has been queued this long, as [`Expired`](crate::JoinError::Expired).
     pub fn queue_timeout(mut self, timeout: Duration) -> Self {
-        self.blueprint.config.queue_timeout = Some(timeout);
+        self.spec.config.queue_timeout = Some(timeout);
+        self
+    }
+
+    /// Runs at most `n` tasks named `task` at once, so that one slow kind of task cannot take every worker. The others wait
+    /// in the queue's capacity, and take no worker.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("api", 8).limit_running("report", 2).limit_queued("report", 20).build()?;
+    /// pool.task("report").execute(|| println!("at most two of these at once"))?;
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn limit_running(mut self, task: impl Into<String>, n: usize) -> Self {
+        self.spec.config.limit_running.insert(task.into(), n);
+        self
+    }
+
+    /// Lets at most `n` tasks named `task` wait to start. One more meets the rejection policy, as
+    /// [`Limited`](crate::RejectReason::Limited).
+    pub fn limit_queued(mut self, task: impl Into<String>, n: usize) -> Self {
+        self.spec.config.limit_queued.insert(task.into(), n);
+        self
+    }
+
+    /// Lets at most `n` tasks of one [key](crate::TaskBuilder::key) wait to start, so that a stuck key cannot fill the
+    /// queue. One more meets the rejection policy, as [`Limited`](crate::RejectReason::Limited).
+    pub fn limit_queued_per_key(mut self, n: usize) -> Self {
+        self.spec.config.limit_queued_per_key = Some(n);
         self
     }
 
     /// Replaces every setting that a [`Config`] has.
     pub fn config(mut self, config: Config) -> Self {
         (self.core_threads, self.max_threads) = (Some(config.core_threads), Some(config.max_threads));
-        self.blueprint.config = config;
+        self.spec.config = config;
         self
     }
 
     /// Checks the settings and makes the pool. It starts no thread until there is work.
     pub fn build(mut self) -> Result<ThreadPool, ConfigError> {
-        let config = &mut self.blueprint.config;
+        let config = &mut self.spec.config;
         (config.core_threads, config.max_threads) = thread_counts(self.core_threads, self.max_threads);
         self.build_owned().map(ThreadPool)
     }

@@ -2,10 +2,17 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use crate::sync::Deadline;
-use crate::task::{JoinError, Rejected, TaskHandle};
+use crate::sync::{Deadline, Mutex, Thread, Waiter, thread};
+use crate::task::{
+    Body, DropReason, JoinError, Rejected, RunContext, TaskHandle, Tracked, Wait, with_handle, withdraw,
+};
+
+/// Gives the time at which a wait for room must end. It is asked again after each wake-up.
+pub(crate) type Cutoff<'a> = &'a dyn Fn() -> Deadline;
 
 /// Why one task of a batch gave no value.
 #[derive(Debug, thiserror::Error)]
@@ -54,25 +61,26 @@ impl<E: fmt::Display> fmt::Display for InvokeAnyError<E> {
 
 impl<E: fmt::Debug + fmt::Display> std::error::Error for InvokeAnyError<E> {}
 
-/// Every way out of a batch, a panic included, interrupts the tasks that are left.
-fn start<F, T, E>(
-    task: F,
+/// Offers one task of a batch. Every way out of the batch, a panic included, interrupts the tasks that are left.
+fn start<T, E>(
+    (body, handle): (Body, TaskHandle<T>),
     deadline: Deadline,
-    submit: impl Fn(F, Deadline) -> Result<TaskHandle<T>, Rejected>,
+    offer: impl FnOnce(Body) -> Result<(), Rejected>,
 ) -> Result<TaskHandle<T>, InvokeError<E>> {
     if deadline.has_passed() {
         return Err(InvokeError::TimedOut);
     }
-    submit(task, deadline).map(TaskHandle::interrupt_on_drop).map_err(InvokeError::Rejected)
+    offer(body).map(|()| handle.interrupt_on_drop()).map_err(InvokeError::Rejected)
 }
 
-pub(crate) fn invoke_all<F, T>(
-    tasks: impl IntoIterator<Item = F>,
+pub(crate) fn invoke_all<T: Send + 'static>(
+    tasks: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
     timeout: Duration,
-    submit: impl Fn(F, Deadline) -> Result<TaskHandle<T>, Rejected>,
+    offer: impl Fn(Body, Cutoff<'_>) -> Result<(), Rejected>,
 ) -> Vec<Result<T, InvokeError>> {
     let deadline = Deadline::after(timeout);
-    let handles: Vec<_> = tasks.into_iter().map(|task| start(task, deadline, &submit)).collect();
+    let start = |task| start(with_handle(task), deadline, |body| offer(body, &|| deadline));
+    let handles: Vec<_> = tasks.into_iter().map(start).collect();
     let joined: Vec<_> = handles.into_iter().map(|handle| Ok(handle?.join_timeout(deadline.remaining()))).collect();
     // The last first, or interrupting a running task would let a queued one start.
     let settle =
@@ -82,48 +90,110 @@ pub(crate) fn invoke_all<F, T>(
     results
 }
 
-pub(crate) fn invoke_any<F, T, E>(
-    tasks: impl IntoIterator<Item = F>,
+pub(crate) fn invoke_any<T: Send + 'static, E: Send + 'static>(
+    tasks: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
     timeout: Duration,
-    submit: impl Fn(F, Deadline) -> Result<TaskHandle<Result<T, E>>, Rejected>,
+    offer: impl Fn(Body, Cutoff<'_>) -> Result<(), Rejected>,
 ) -> Result<T, InvokeAnyError<E>> {
     let deadline = Deadline::after(timeout);
-    let mut race = Race { unfinished: Vec::new(), errors: Vec::new() };
-    for task in tasks {
-        match start(task, deadline, &submit) {
-            Ok(handle) => {
-                race.unfinished.push((race.errors.len(), handle));
-                race.errors.push(InvokeError::TimedOut);
-            }
-            Err(error) => race.errors.push(error),
+    let board = Arc::new(Scoreboard { caller: thread::current(), scores: Mutex::default() });
+    let cutoff = || if board.has_winner() { Deadline::after(Duration::ZERO) } else { deadline };
+    let mut race = Race { handles: Vec::new(), unfinished: 0, errors: Vec::new() };
+    for (place, task) in tasks.into_iter().enumerate() {
+        let shared = board.clone();
+        let (body, handle) = with_handle(move || task().inspect(|_| shared.declare_winner(place)));
+        if !board.begin_offer(place, &handle.task()) {
+            break;
         }
-        // Submitting may have blocked or run the task, and with a winner the rest are needless.
-        // A look costs as much as there are tasks, so they get rarer.
-        let is_worth_a_look =
-            race.errors.len().is_power_of_two() || race.unfinished.last().is_some_and(|(_, new)| new.is_finished());
-        if let Some(value) = is_worth_a_look.then(|| race.winner_by(Deadline::after(Duration::ZERO))).flatten() {
-            return Ok(value);
-        }
+        handle.control().set_waiter(Some(Waiter::Future(Waker::from(Arc::new(Finish(board.clone(), place))))));
+        let started = start((body, handle), deadline, |body| offer(body, &cutoff));
+        race.unfinished += usize::from(started.is_ok());
+        let (handle, error) =
+            started.map_or_else(|error| (None, error), |handle| (Some(handle), InvokeError::TimedOut));
+        race.handles.push(handle);
+        race.errors.push(error);
     }
-    race.winner_by(deadline).ok_or_else(|| InvokeAnyError { errors: std::mem::take(&mut race.errors) })
+    board.scores.lock().being_offered = None;
+    race.winner_by(&board, deadline).ok_or_else(|| InvokeAnyError { errors: std::mem::take(&mut race.errors) })
+}
+
+/// What the tasks of an `invoke_any` tell its caller.
+struct Scoreboard {
+    caller: Thread,
+    scores: Mutex<Scores>,
+}
+
+#[derive(Default)]
+struct Scores {
+    /// The places of the tasks that have ended and have yet to be looked at.
+    ended: Vec<usize>,
+    has_winner: bool,
+    /// The latest task. The caller may be waiting for room for it, or running it.
+    being_offered: Option<(usize, Weak<dyn Tracked>)>,
+}
+
+impl Scoreboard {
+    fn has_winner(&self) -> bool {
+        self.scores.lock().has_winner
+    }
+
+    /// False if there is a winner already.
+    fn begin_offer(&self, place: usize, task: &Arc<dyn Tracked>) -> bool {
+        let mut scores = self.scores.lock();
+        scores.being_offered = Some((place, Arc::downgrade(task)));
+        !scores.has_winner
+    }
+
+    /// Called by the task at `place`, as it returns `Ok`. It frees the caller from whatever holds it in an offer.
+    fn declare_winner(&self, place: usize) {
+        let mut scores = self.scores.lock();
+        scores.has_winner = true;
+        let loser = scores.being_offered.take().filter(|(offered, _)| *offered != place);
+        drop(scores);
+        let loser = loser.and_then(|(_, task)| task.upgrade());
+        if let Some(loser) = loser.filter(|loser| !withdraw(&**loser, DropReason::Cancelled)) {
+            loser.control().interrupt_run();
+        }
+        self.caller.unpark();
+    }
+}
+
+/// Reports the end of the task at one place.
+struct Finish(Arc<Scoreboard>, usize);
+
+impl Wake for Finish {
+    fn wake(self: Arc<Self>) {
+        self.0.scores.lock().ended.push(self.1);
+        self.0.caller.unpark();
+    }
 }
 
 struct Race<T, E> {
-    /// Each with its place among the errors.
-    unfinished: Vec<(usize, TaskHandle<Result<T, E>>)>,
+    /// By place. `None` for a task that was not taken, or whose result has been looked at.
+    handles: Vec<Option<TaskHandle<Result<T, E>>>>,
+    unfinished: usize,
     errors: Vec<InvokeError<E>>,
 }
 
 impl<T, E> Race<T, E> {
-    fn winner_by(&mut self, deadline: Deadline) -> Option<T> {
-        while !self.unfinished.is_empty() {
-            let handles: Vec<_> = self.unfinished.iter().map(|(_, handle)| handle).collect();
-            let (place, handle) = self.unfinished.remove(TaskHandle::wait_for_any(&handles, deadline)?);
-            self.errors[place] = match handle.join() {
-                Ok(Ok(value)) => return Some(value),
-                Ok(Err(error)) => InvokeError::Failed(error),
-                Err(error) => InvokeError::Join(error),
-            };
+    fn winner_by(&mut self, board: &Scoreboard, deadline: Deadline) -> Option<T> {
+        let awaited = || self.handles.iter().flatten().map(|handle| Arc::downgrade(&handle.task())).collect();
+        let _wait = RunContext::begin_wait(|| Wait::Tasks(awaited()));
+        let take_ended = || Some(std::mem::take(&mut board.scores.lock().ended)).filter(|ended| !ended.is_empty());
+        while self.unfinished > 0 {
+            for place in deadline.park_until(take_ended)? {
+                let Some(handle) = self.handles.get_mut(place).and_then(Option::take) else { continue };
+                self.unfinished -= 1;
+                self.errors[place] = match handle.join() {
+                    Ok(Ok(value)) => return Some(value),
+                    Ok(Err(error)) => InvokeError::Failed(error),
+                    Err(error) => InvokeError::Join(error),
+                };
+            }
+            // Tasks that keep failing must not keep the caller past its timeout.
+            if deadline.has_passed() && !board.has_winner() {
+                break;
+            }
         }
         None
     }
@@ -132,6 +202,6 @@ impl<T, E> Race<T, E> {
 impl<T, E> Drop for Race<T, E> {
     fn drop(&mut self) {
         // The last first, as in `invoke_all`.
-        self.unfinished.drain(..).rev().for_each(drop);
+        self.handles.drain(..).rev().for_each(drop);
     }
 }

@@ -1,17 +1,21 @@
 //! [`ThreadPool`]: the public face of the engine.
 
 mod builder;
+mod inspect;
 mod invoke;
 mod policy;
 mod shared;
+mod shared_builder;
 mod submit;
 
 use std::sync::{Arc, Weak};
 
 pub use builder::Builder;
+pub(crate) use inspect::inspection_methods;
+pub(crate) use invoke::{Cutoff, invoke_all, invoke_any};
 pub use invoke::{InvokeAnyError, InvokeError};
-pub(crate) use invoke::{invoke_all, invoke_any};
-pub(crate) use shared::{Owned, builder_methods, pool_methods};
+pub(crate) use shared::{EngineOwner, pool_methods};
+pub(crate) use shared_builder::builder_methods;
 pub(crate) use submit::Description;
 pub use submit::TaskBuilder;
 
@@ -38,11 +42,11 @@ use crate::config::{Config, ConfigError, Queue, THREAD_LIMIT};
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct ThreadPool(pub(crate) Arc<Owned>);
+pub struct ThreadPool(pub(crate) Arc<EngineOwner>);
 
 /// A reference that does not keep a [`ThreadPool`] running: for its own observers, handlers and tasks.
 #[derive(Clone, Debug, Default)]
-pub struct WeakPool(Weak<Owned>);
+pub struct WeakPool(Weak<EngineOwner>);
 
 impl WeakPool {
     /// The pool, unless its last clone has been dropped.
@@ -86,8 +90,8 @@ impl ThreadPool {
 
     /// Changes any settings at once. If the result is not valid, nothing changes.
     ///
-    /// It reaches idle workers and blocked submitters at once. Raising the core size starts workers for what is queued,
-    /// and raising the maximum starts none. Lowering the core size retires no worker before its keep-alive, and
+    /// It reaches idle workers and blocked submitters at once. Raising the core size starts workers for what is queued.
+    /// So does raising the maximum, under [`Growth::BeforeQueueing`](crate::Growth::BeforeQueueing). Lowering the core size retires no worker before its keep-alive, and
     /// lowering the capacity evicts nothing.
     ///
     /// ```
@@ -98,7 +102,7 @@ impl ThreadPool {
     /// # anyhow::Ok(())
     /// ```
     pub fn reconfigure(&self, f: impl FnOnce(&mut Config)) -> Result<(), ConfigError> {
-        self.0.reconfigure(f)
+        crate::engine::reconfigure::reconfigure(&self.0, f)
     }
 }
 

@@ -2,82 +2,87 @@
 
 use std::panic::resume_unwind;
 
-use super::ThreadPool;
+use super::{Cutoff, ThreadPool};
 use crate::callback::{Hook, catch};
 use crate::config::{Queue, Rejection, RejectionHandler};
-use crate::engine::Refused;
+use crate::engine::admission::{Refused, refusal, waiting};
+use crate::engine::reconfigure;
 use crate::label::{RejectAction, RejectReason};
 use crate::sync::{Deadline, now};
-use crate::task::Rejected;
+use crate::task::{Rejected, RunContext};
 
-impl ThreadPool {
-    /// `own` is the task's policy, if it has one. `cutoff` cuts short a wait for room.
-    #[cold]
-    pub(super) fn apply_policy(
-        &self,
-        refused: Refused,
-        own: Option<&Rejection>,
-        cutoff: Deadline,
-    ) -> Result<(), Rejected> {
-        let core = &self.0;
-        let policy = || own.cloned().unwrap_or_else(|| core.rejection());
-        let refused = match policy() {
-            Rejection::Block(limit) if refused.reason == RejectReason::Saturated && !limit.is_zero() => {
-                self.wait_for_room(refused, policy, cutoff)
-            }
-            _ => {
-                core.note_refusal(refused.reason);
-                Some(refused)
-            }
-        };
-        let Some(refused) = refused else { return Ok(()) };
-
-        match (policy(), refused.reason) {
-            (Rejection::Custom(handler), _) if core.id().depth(Hook::RejectionHandler) == 0 => {
-                self.handle(refused, &handler)
-            }
-            (_, RejectReason::Shutdown) => Err(core.reject(refused, RejectAction::Returned)),
-            (Rejection::CallerRuns, _) => {
-                core.reject(refused, RejectAction::CallerRan).into_task().run();
-                Ok(())
-            }
-            (Rejection::Discard, _) => {
-                core.discard(refused);
-                Ok(())
-            }
-            (Rejection::DiscardOldest, RejectReason::Saturated) if core.config().queue != Queue::Handoff => {
-                core.displace(refused.entry).map_err(|refused| core.reject(refused, RejectAction::Returned))
-            }
-            _ => Err(core.reject(refused, RejectAction::Returned)),
+/// `own` is the task's policy, if it has one. `cutoff` cuts short a wait for room.
+#[cold]
+pub(super) fn apply(
+    pool: &ThreadPool,
+    refused: Refused,
+    own: Option<&Rejection>,
+    cutoff: Cutoff<'_>,
+) -> Result<(), Rejected> {
+    let engine = &pool.0;
+    let policy = || own.cloned().unwrap_or_else(|| reconfigure::rejection(engine));
+    let refused = match policy() {
+        Rejection::Block(limit) if refused.obstacle.is_some() && !limit.is_zero() => {
+            let Err(refused) = wait_for_room(pool, refused, policy, cutoff) else { return Ok(()) };
+            refused
         }
-    }
-
-    /// `None` once the task has been taken. The wait also ends if the pool is given another policy.
-    fn wait_for_room(&self, refused: Refused, policy: impl Fn() -> Rejection, cutoff: Deadline) -> Option<Refused> {
-        let core = &self.0;
-        let refused = core.offer_spinning(refused.entry).err()?;
-        core.note_refusal(refused.reason);
-        if refused.reason != RejectReason::Saturated {
-            return Some(refused);
+        _ => {
+            refusal::report_missing_worker(engine, refused.reason);
+            refused
         }
-        let start = now();
-        let deadline = || match policy() {
-            Rejection::Block(limit) => Deadline::from_start(start, limit).min(cutoff),
-            _ => Deadline::At(start),
-        };
-        core.offer_blocking(refused.entry, deadline).err()
+    };
+    if refused.entry.is_tombstone() && cutoff().has_passed() {
+        // Its batch has been won meanwhile, so nobody was turned away.
+        refusal::forget(engine, refused);
+        return Ok(());
     }
+    let give_back = |refused| refusal::reject(engine, refused, RejectAction::Returned);
 
-    fn handle(&self, refused: Refused, handler: &RejectionHandler) -> Result<(), Rejected> {
-        let (core, name, reason) = (&self.0, refused.entry.name(), refused.reason);
-        let in_handler = core.id().enter(Hook::RejectionHandler);
-        let answer = catch(|| handler.0(core.package(refused), self));
-        drop(in_handler);
-        let action = if matches!(answer, Ok(Err(_))) { RejectAction::Returned } else { RejectAction::Handled };
-        core.report_rejection(name, reason, action);
-        answer.unwrap_or_else(|payload| {
-            core.shield().count_panic();
-            resume_unwind(payload)
-        })
+    match policy() {
+        Rejection::Custom(handler) if engine.id.depth(Hook::RejectionHandler) == 0 => handle(pool, refused, &handler),
+        _ if refused.reason == RejectReason::Shutdown => Err(give_back(refused)),
+        Rejection::CallerRuns => {
+            // If it is not this task's turn, the caller waits for room instead. A task cannot: it may hold that very turn.
+            let deadline = || if RunContext::is_in_task() { Deadline::At(now()) } else { cutoff() };
+            let wait = |refused| waiting::offer_blocking(engine, refused, deadline);
+            refusal::run_on_caller(engine, refused).or_else(wait).map_err(give_back)
+        }
+        Rejection::Discard => {
+            refusal::discard(engine, refused);
+            Ok(())
+        }
+        Rejection::DiscardOldest if refused.obstacle.is_some() && engine.config().queue != Queue::Handoff => {
+            refusal::evict_for(engine, refused).map_err(give_back)
+        }
+        _ => Err(give_back(refused)),
     }
+}
+
+/// The wait also ends if the pool is given another policy.
+fn wait_for_room(
+    pool: &ThreadPool,
+    refused: Refused,
+    policy: impl Fn() -> Rejection,
+    cutoff: Cutoff<'_>,
+) -> Result<(), Refused> {
+    let Err(refused) = waiting::offer_spinning(&pool.0, refused) else { return Ok(()) };
+    refusal::report_missing_worker(&pool.0, refused.reason);
+    let start = now();
+    waiting::offer_blocking(&pool.0, refused, || match policy() {
+        Rejection::Block(limit) => Deadline::from_start(start, limit).min(cutoff()),
+        _ => Deadline::At(start),
+    })
+}
+
+fn handle(pool: &ThreadPool, refused: Refused, handler: &RejectionHandler) -> Result<(), Rejected> {
+    let (engine, task, reason) = (&pool.0, (refused.entry.name(), refused.entry.site), refused.reason);
+    let in_handler = engine.id.enter(Hook::RejectionHandler);
+    let answer = catch(|| handler.0(refusal::package(engine, refused), pool));
+    drop(in_handler);
+    let action = if matches!(answer, Ok(Err(_))) { RejectAction::Returned } else { RejectAction::Handled };
+    refusal::report(engine, task, reason, action);
+    answer.unwrap_or_else(|payload| {
+        engine.guard.count_panic();
+        resume_unwind(payload)
+    })
 }

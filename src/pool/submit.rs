@@ -1,16 +1,20 @@
 //! Giving a [`ThreadPool`] a task.
 
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::panic::Location;
 use std::time::Duration;
 
-use super::ThreadPool;
+use super::{Cutoff, ThreadPool, policy};
 use crate::config::Rejection;
-use crate::engine::Core;
+use crate::engine::Engine;
+use crate::engine::admission::{self, refusal, waiting};
 use crate::label::RejectAction;
-use crate::raw::{Job, Runnable};
+use crate::raw::{Closure, Runnable};
 use crate::sync::Deadline;
-use crate::task::{Body, Entry, NameId, Priority, Rejected, Site, Task, TaskHandle, Timeouts, with_handle};
+use crate::task::{Body, Entry, Key, NameId, Priority, Rejected, Site, Task, TaskHandle, Timeouts, with_handle};
+
+const NO_CUTOFF: Cutoff<'static> = &|| Deadline::Never;
 
 /// What a task is apart from its closure.
 #[derive(Debug, Default)]
@@ -18,6 +22,7 @@ pub(crate) struct Description {
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) priority: Priority,
     pub(crate) timeouts: Timeouts,
+    pub(crate) key: Option<Key>,
 }
 
 impl Description {
@@ -27,19 +32,23 @@ impl Description {
     }
 
     #[inline(always)]
-    pub(crate) fn entry(self, core: &Core, body: Body, site: Site) -> Entry {
-        let mut entry = match self.name {
-            Some(name) => Entry::named(body, site, name, self.priority, core.names()),
-            None => Entry::new(body, site, NameId::UNNAMED, self.priority),
-        };
-        entry.set_own_timeouts(self.timeouts);
+    pub(crate) fn entry(self, engine: &Engine, body: Body, site: Site) -> Entry {
+        let id = self.name.as_ref().map_or(NameId::UNNAMED, |name| engine.names().intern_hinted(name));
+        let mut entry = Entry::new(body, site, id, self.priority);
+        if id == NameId::OTHER {
+            entry.attachments.extras_mut().full_name = self.name.map(Into::into);
+        }
+        entry.attachments.set_own_timeouts(self.timeouts);
+        if let Some(key) = self.key {
+            entry.attachments.set_key(key);
+        }
         entry
     }
 
     #[inline(always)]
-    pub(crate) fn entry_in_context(self, core: &Core, body: Body, site: Site) -> Entry {
-        let mut entry = self.entry(core, body, site);
-        core.capture_context(&mut entry);
+    pub(crate) fn entry_in_context(self, engine: &Engine, body: Body, site: Site) -> Entry {
+        let mut entry = self.entry(engine, body, site);
+        admission::capture_context(engine, &mut entry);
         entry
     }
 }
@@ -52,25 +61,26 @@ impl ThreadPool {
     #[track_caller]
     #[inline]
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer_plain(&mut Some(Job::from_fn(f)), Location::caller(), NameId::UNNAMED)
+        self.offer_plain(&mut Some(Closure::from_fn(f)), (Location::caller(), NameId::UNNAMED, Priority::Normal))
     }
 
     /// Runs `f` on the pool, and gives a handle to its result or its panic.
     #[track_caller]
     #[inline]
     pub fn submit<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> Result<TaskHandle<T>, Rejected> {
-        self.submit_by(f, Location::caller(), Deadline::Never)
+        let (body, handle) = with_handle(f);
+        self.offer_for_batch(body, Location::caller(), NO_CUTOFF).map(|()| handle)
     }
 
     /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
     #[track_caller]
     pub fn execute_runnable(&self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_plain(&mut Some(Job::new(runnable)), Location::caller(), NameId::UNNAMED)
+        self.offer_plain(&mut Some(Closure::new(runnable)), (Location::caller(), NameId::UNNAMED, Priority::Normal))
     }
 
-    /// Offers a rejected or drained task again, with its name, call site, priority, timeouts and context.
+    /// Offers a rejected or drained task again, with its name, call site, priority, timeouts, key and context.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        self.offer(task.into_entry(self.0.names()), None, Deadline::Never)
+        self.offer(task.into_entry(self.0.names()), None, NO_CUTOFF)
     }
 
     /// Like [`execute`](Self::execute), but waits for room without blocking the thread, instead of meeting the
@@ -107,29 +117,18 @@ impl ThreadPool {
         TaskBuilder { pool: self, description, rejection: None }
     }
 
-    #[inline]
-    pub(super) fn submit_by<T: Send + 'static>(
-        &self,
-        f: impl FnOnce() -> T + Send + 'static,
-        site: Site,
-        deadline: Deadline,
-    ) -> Result<TaskHandle<T>, Rejected> {
-        let (body, handle) = with_handle(f);
-        self.offer_unnamed(body, site, deadline).map(|()| handle)
+    /// Offers an unnamed task that has a handle.
+    pub(super) fn offer_for_batch(&self, body: Body, site: Site, cutoff: Cutoff<'_>) -> Result<(), Rejected> {
+        self.offer(Description::default().entry_in_context(&self.0, body, site), None, cutoff)
     }
 
-    fn offer_plain(&self, job: &mut Option<Job>, site: Site, name: NameId) -> Result<(), Rejected> {
-        self.0.offer_plain(job, site, name).or_else(|refused| self.apply_policy(refused, None, Deadline::Never))
+    fn offer_plain(&self, closure: &mut Option<Closure>, task: (Site, NameId, Priority)) -> Result<(), Rejected> {
+        admission::offer_plain(&self.0, closure, task).or_else(|refused| policy::apply(self, refused, None, NO_CUTOFF))
     }
 
-    fn offer_unnamed(&self, body: Body, site: Site, deadline: Deadline) -> Result<(), Rejected> {
-        self.offer(Description::default().entry_in_context(&self.0, body, site), None, deadline)
-    }
-
-    /// `deadline` cuts short a wait for room.
     #[inline(always)]
-    fn offer(&self, entry: Entry, policy: Option<&Rejection>, deadline: Deadline) -> Result<(), Rejected> {
-        self.0.offer(entry).or_else(|refused| self.apply_policy(refused, policy, deadline))
+    fn offer(&self, entry: Entry, own_policy: Option<&Rejection>, cutoff: Cutoff<'_>) -> Result<(), Rejected> {
+        admission::offer(&self.0, entry).or_else(|refused| policy::apply(self, refused, own_policy, cutoff))
     }
 }
 
@@ -164,6 +163,27 @@ impl<'a> TaskBuilder<'a> {
         self
     }
 
+    /// Runs it after every earlier task of this pool with an equal key has ended, and never beside one. Tasks of other keys
+    /// are not held up. The order comes before priorities, and a panic or a cancel passes the turn on.
+    ///
+    /// Keys are told apart by a seeded 64-bit hash, so give them one type: `1_u32` and `1_u64` differ. A key is never a
+    /// label, and nothing is kept for it once its tasks have ended.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("ledger", 4).build()?;
+    /// let (account, balance) = (42_u64, std::sync::Arc::new(std::sync::Mutex::new(0)));
+    /// let shared = balance.clone();
+    /// pool.task("deposit").key(account).execute(move || *shared.lock().unwrap() += 100)?;
+    /// let seen = pool.task("read").key(account).submit(move || *balance.lock().unwrap())?;
+    /// assert_eq!(seen.join()?, 100);
+    /// # anyhow::Ok(())
+    /// ```
+    #[inline]
+    pub fn key(mut self, key: impl Hash) -> Self {
+        self.description.key = Some(Key::of(key));
+        self
+    }
+
     /// Drops it as [`Expired`](crate::JoinError::Expired) once it has been queued this long. Overrides the pool's.
     pub fn queue_timeout(mut self, timeout: Duration) -> Self {
         self.description.timeouts.queue = Some(timeout);
@@ -186,7 +206,7 @@ impl<'a> TaskBuilder<'a> {
     #[track_caller]
     #[inline]
     pub fn execute(self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer_job(|| Job::from_fn(f), Location::caller())
+        self.offer_closure(|| Closure::from_fn(f), Location::caller())
     }
 
     /// As [`ThreadPool::submit`].
@@ -200,7 +220,7 @@ impl<'a> TaskBuilder<'a> {
     /// As [`ThreadPool::execute_runnable`].
     #[track_caller]
     pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_job(|| Job::new(runnable), Location::caller())
+        self.offer_closure(|| Closure::new(runnable), Location::caller())
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if
@@ -208,12 +228,15 @@ impl<'a> TaskBuilder<'a> {
     ///
     /// Futures get room in the order that they were first polled, so keep polling one or drop it. Dropping it drops `f`,
     /// which was never taken, and passes its turn on. A plain `execute` does not queue behind them.
+    ///
+    /// If the task needs a new thread and the pool has a thread factory or a start hook, a helper thread waits for that in
+    /// the future's place. If the future is dropped just then, the task may be taken all the same.
     #[track_caller]
     pub fn execute_when_room<F: FnOnce() + Send + 'static>(
         self,
         f: F,
     ) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a, F> {
-        self.offer_when_room(Body::Plain(Job::from_fn(f)), Location::caller())
+        self.offer_when_room(Body::Plain(Closure::from_fn(f)), Location::caller())
     }
 
     /// As [`execute_when_room`](Self::execute_when_room), with a handle.
@@ -235,29 +258,29 @@ impl<'a> TaskBuilder<'a> {
         async { admission.await.map(|()| handle) }
     }
 
-    /// Makes the job last, in its place: moving a value that has only just been written stalls the CPU.
+    /// Makes the closure last, in its place: moving a value that has only just been written stalls the CPU.
     #[inline(always)]
-    fn offer_job(self, job: impl FnOnce() -> Job, site: Site) -> Result<(), Rejected> {
-        let Description { name, priority, timeouts } = &self.description;
-        let has_options = *priority != Priority::Normal || *timeouts != Timeouts::default() || self.rejection.is_some();
+    fn offer_closure(self, closure: impl FnOnce() -> Closure, site: Site) -> Result<(), Rejected> {
+        let Description { name, priority, timeouts, key } = &self.description;
+        let has_options = !timeouts.is_none() || key.is_some() || self.rejection.is_some();
         match name.as_ref().filter(|_| !has_options).map(|name| self.pool.0.names().intern_hinted(name)) {
-            Some(id) if id != NameId::OTHER => self.pool.offer_plain(&mut Some(job()), site, id),
-            _ => self.offer(Body::Plain(job()), site),
+            Some(id) if id != NameId::OTHER => self.pool.offer_plain(&mut Some(closure()), (site, id, *priority)),
+            _ => self.offer(Body::Plain(closure()), site),
         }
     }
 
     fn offer(self, body: Body, site: Site) -> Result<(), Rejected> {
         let entry = self.description.entry_in_context(&self.pool.0, body, site);
-        self.pool.offer(entry, self.rejection.as_ref(), Deadline::Never)
+        self.pool.offer(entry, self.rejection.as_ref(), NO_CUTOFF)
     }
 
     fn offer_when_room(self, body: Body, site: Site) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a> {
-        let core: &Core = &self.pool.0;
-        let entry = self.description.entry_in_context(core, body, site);
+        let engine: &Engine = &self.pool.0;
+        let entry = self.description.entry_in_context(engine, body, site);
         async move {
-            core.offer_when_room(entry).await.map_err(|refused| {
-                core.note_refusal(refused.reason);
-                core.reject(refused, RejectAction::Returned)
+            waiting::offer_when_room(engine, entry).await.map_err(|refused| {
+                refusal::report_missing_worker(engine, refused.reason);
+                refusal::reject(engine, refused, RejectAction::Returned)
             })
         }
     }

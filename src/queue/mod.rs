@@ -1,46 +1,51 @@
-//! The queue: lock-free while nobody looks, and still open to peeking, evicting and priorities.
+//! The queue of runnable tasks: a [`Lane`] for each priority.
 //!
-//! Entries pass through a lock-free *inbox*, which can only push and pop. Whoever needs more moves entries from its
-//! front to a locked *shelf*, and workers serve the shelf first. Order survives because:
-//!
-//! 1. A mover sets `shelved` before it pops, and it stays set while the shelf holds anything.
-//! 2. A worker checks `shelved` again after each pop. If it is set, an older entry may be on the shelf, so the worker
-//!    files its own there, by ticket, and takes the front.
-//!
-//! Capacity is the [`Gate`]'s business. A withdrawn task gives up its capacity at once, and leaves a dead entry here.
+//! It has no capacity of its own; admission counts that. A task that is withdrawn while it is here gives up its capacity
+//! at once, and leaves a *tombstone*, which is dropped when a worker or a scan comes to it.
 
-mod gate;
-mod shelf;
+mod fairness;
+mod front;
+mod lane;
 
-pub(crate) use gate::Gate;
-use shelf::Shelf;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::sync::{AtomicBool, AtomicI64, CachePadded, Mutex, SegQueue, SeqCst};
-use crate::task::{Entry, Priority};
+pub(crate) use fairness::PassedOver;
+pub(crate) use lane::Visit;
+use lane::{Cursor, Lane, Step};
+
+use crate::sync::{AtomicBool, AtomicI64, CachePadded, Mutex, SeqCst};
+use crate::task::{Entry, Permit, Priority};
+
+pub(crate) const LANES: usize = 3;
+const NORMAL: usize = Priority::Normal as usize;
+/// So few tombstones are not worth a sweep.
+const FEW_TOMBSTONES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct TaskQueue {
-    inbox: SegQueue<Entry>,
-    shelved: CachePadded<AtomicBool>,
-    shelf: Mutex<Shelf>,
-    /// Briefly negative when a dead entry is removed before its death is reported.
-    dead: AtomicI64,
+    /// Highest priority first.
+    lanes: [Lane; LANES],
+    /// Set for good by the first entry that is not `Normal`. Until then the other lanes are never read.
+    uses_priorities: CachePadded<AtomicBool>,
+    /// A [`PassedOver`]. Workers that choose at the same moment may count as one.
+    passed_over: CachePadded<AtomicU32>,
+    /// Briefly negative when a tombstone is removed before it is reported.
+    tombstones: AtomicI64,
+    /// The lane and the place at which the sweep for tombstones goes on.
+    sweep: Mutex<(usize, Cursor)>,
 }
-
-/// Entries taken out of the queue. They may own user values, so the caller drops them, outside any lock.
-pub(crate) type Husks = Vec<Entry>;
 
 impl TaskQueue {
     #[inline(always)]
     pub(crate) fn push(&self, entry: Entry) {
-        if entry.lane() == Priority::Normal as usize {
-            self.inbox.push(entry);
-        } else {
-            self.with_shelf(|shelf| shelf.file(entry));
+        let lane = entry.tag.lane();
+        if lane != NORMAL && !self.uses_priorities.load(SeqCst) {
+            self.uses_priorities.store(true, SeqCst);
         }
+        self.lanes[lane].push(entry);
     }
 
-    /// The next entry, dead or alive. It can miss one while the shelf empties; `is_empty` cannot.
+    /// The next entry, tombstone or not. It can miss one that is being moved; `is_empty` cannot.
     pub(crate) fn pop(&self) -> Option<Entry> {
         self.pop_in_place(Option::take)
     }
@@ -48,108 +53,118 @@ impl TaskQueue {
     /// Lends what `pop` would return. Moving an entry that has only just been written stalls the CPU.
     #[inline(always)]
     pub(crate) fn pop_in_place<T>(&self, receive: impl FnOnce(&mut Option<Entry>) -> T) -> T {
-        let mut next = if self.shelved.load(SeqCst) { None } else { self.inbox.pop() };
-        // Rule 2.
-        if self.shelved.load(SeqCst) {
-            self.pop_through_shelf(&mut next);
+        let mut next = None;
+        if self.uses_priorities.load(SeqCst) {
+            self.pop_by_priority(&mut next);
+        } else {
+            self.lanes[NORMAL].pop_into(&mut next);
         }
         receive(&mut next)
     }
 
-    #[cold]
-    fn pop_through_shelf(&self, next: &mut Option<Entry>) {
-        *next = self.with_shelf(|shelf| {
-            next.take().into_iter().for_each(|entry| shelf.file(entry));
-            self.show_front(shelf);
-            shelf.take_next()
-        });
+    #[inline(never)]
+    fn pop_by_priority(&self, next: &mut Option<Entry>) {
+        let take = |lane: usize| {
+            self.lanes[lane].pop_into(next);
+            next.is_some()
+        };
+        self.update_passed_over(|counts| _ = counts.choose(take, |lane| !self.lanes[lane].is_empty()));
     }
 
-    /// The oldest entry of the lowest priority, dead or alive.
-    pub(crate) fn pop_victim(&self) -> Option<Entry> {
-        self.with_shelf(|shelf| {
-            self.show_front(shelf);
-            shelf.take_victim()
-        })
+    #[inline(always)]
+    fn update_passed_over(&self, change: impl FnOnce(&mut PassedOver)) {
+        let before = PassedOver::from_bits(self.passed_over.load(Relaxed));
+        let mut after = before;
+        change(&mut after);
+        if after != before {
+            self.passed_over.store(after.to_bits(), Relaxed);
+        }
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        // In the direction that entries move, so that none slips between the two reads.
-        self.inbox.is_empty() && !self.shelved.load(SeqCst)
+        self.lanes[NORMAL].is_empty() && (!self.uses_priorities.load(SeqCst) || self.lanes.iter().all(Lane::is_empty))
     }
 
-    /// Describes up to `limit` live entries, oldest first.
-    pub(crate) fn peek<T>(&self, limit: usize, describe: impl Fn(&Entry) -> T) -> (Vec<T>, Husks) {
-        self.with_shelf(|shelf| {
-            let mut husks = shelf.trim_dead();
-            let mut missing = limit - shelf.live_normal_up_to(limit);
-            for entry in self.backlog(missing > 0) {
-                missing -= usize::from(Self::sort(entry, shelf, &mut husks));
-                if missing == 0 {
-                    break;
-                }
+    /// The lanes that may hold anything, highest priority first.
+    pub(crate) fn lanes(&self) -> std::ops::Range<usize> {
+        if self.uses_priorities.load(SeqCst) { 0..LANES } else { NORMAL..NORMAL + 1 }
+    }
+
+    /// Visits the live entries of one lane from the permit `first` on, oldest first, and gives the one that `visit` had
+    /// removed. `visit` is called under the lane's lock.
+    pub(crate) fn scan(
+        &self,
+        lane: usize,
+        first: Option<Permit>,
+        mut visit: impl FnMut(&Entry) -> Visit,
+    ) -> Option<Entry> {
+        if self.lanes[lane].is_empty() {
+            return None;
+        }
+        let mut cursor = self.lanes[lane].begin_scan(first);
+        loop {
+            let Step { is_last, removed, tombstones } = self.lanes[lane].step(&mut cursor, &mut visit);
+            self.after_removals(lane, tombstones.len(), removed.is_some());
+            if is_last {
+                return removed;
             }
-            self.note_removed(husks.len());
-            (shelf.oldest(limit).into_iter().map(describe).collect(), husks)
-        })
-    }
-
-    /// Takes out every dead entry.
-    pub(crate) fn compact(&self) -> Husks {
-        self.with_shelf(|shelf| {
-            let mut husks = shelf.remove_dead();
-            for entry in self.backlog(true) {
-                Self::sort(entry, shelf, &mut husks);
-            }
-            self.note_removed(husks.len());
-            husks
-        })
-    }
-
-    /// Reports that an entry has died in place. True if enough have to be worth compacting.
-    pub(crate) fn note_death(&self, live: usize) -> bool {
-        const FEW: usize = 64;
-        self.dead.fetch_add(1, SeqCst) >= live.max(FEW) as i64
-    }
-
-    /// Reports that dead entries have been taken out.
-    pub(crate) fn note_removed(&self, husks: usize) {
-        self.dead.fetch_sub(husks as i64, SeqCst);
-    }
-
-    /// Pops what the inbox holds now, and no more: producers must not keep the lock held.
-    fn backlog(&self, wanted: bool) -> impl Iterator<Item = Entry> {
-        std::iter::from_fn(|| self.inbox.pop()).take(if wanted { self.inbox.len() } else { 0 })
-    }
-
-    fn sort(entry: Entry, shelf: &mut Shelf, husks: &mut Husks) -> bool {
-        let live = entry.is_live();
-        if live {
-            shelf.file(entry)
-        } else {
-            husks.push(entry)
-        }
-        live
-    }
-
-    fn show_front(&self, shelf: &mut Shelf) {
-        if !shelf.has_normal() {
-            self.inbox.pop().into_iter().for_each(|entry| shelf.file(entry));
         }
     }
 
-    fn with_shelf<T>(&self, f: impl FnOnce(&mut Shelf) -> T) -> T {
-        let mut shelf = self.shelf.lock();
-        // Rule 1.
-        if shelf.is_empty() {
-            self.shelved.swap(true, SeqCst);
+    /// Describes up to `limit` live entries of each lane, oldest first.
+    pub(crate) fn peek<T>(&self, limit: usize, describe: impl Fn(&Entry) -> T) -> Vec<T> {
+        let mut described = Vec::new();
+        for lane in self.lanes().filter(|_| limit > 0) {
+            let mut left = limit;
+            self.scan(lane, None, |entry| {
+                described.push(describe(entry));
+                left -= 1;
+                if left > 0 { Visit::Continue } else { Visit::Stop }
+            });
         }
-        let result = f(&mut shelf);
-        if shelf.is_empty() {
-            shelf.release_memory();
-            self.shelved.store(false, SeqCst);
+        described
+    }
+
+    /// Takes out every tombstone.
+    pub(crate) fn purge(&self) {
+        let any_left = || self.tombstones.load(SeqCst) > 0;
+        for lane in self.lanes().take_while(|_| any_left()) {
+            self.scan(lane, None, |_| if any_left() { Visit::Continue } else { Visit::Stop });
         }
-        result
+    }
+
+    /// Reports that an entry has become a tombstone.
+    pub(crate) fn note_tombstone(&self) {
+        self.tombstones.fetch_add(1, SeqCst);
+    }
+
+    /// Reports that a tombstone has been popped.
+    pub(crate) fn note_tombstone_removed(&self) {
+        self.tombstones.fetch_sub(1, SeqCst);
+    }
+
+    /// If tombstones outnumber the `live` entries, sweeps a little further. Called for each new tombstone, that removes
+    /// them faster than they come, and no call takes long.
+    pub(crate) fn sweep_if_crowded(&self, live: usize) {
+        if self.tombstones.load(SeqCst) <= live.max(FEW_TOMBSTONES) as i64 {
+            return;
+        }
+        let (lane, cursor) = &mut *self.sweep.lock();
+        let step = self.lanes[*lane].step(cursor, &mut |_| Visit::Continue);
+        self.after_removals(*lane, step.tombstones.len(), false);
+        if step.is_last {
+            *lane = self.lanes().find(|later| later > lane).unwrap_or(self.lanes().start);
+            *cursor = self.lanes[*lane].begin_scan(None);
+        }
+    }
+
+    fn after_removals(&self, lane: usize, tombstones: usize, took_a_task: bool) {
+        if tombstones > 0 {
+            self.tombstones.fetch_sub(tombstones as i64, SeqCst);
+        }
+        if (tombstones > 0 || took_a_task) && self.lanes[lane].is_empty() {
+            self.update_passed_over(|counts| counts.forget(lane));
+        }
     }
 }

@@ -21,4 +21,16 @@ impl ThreadProbe {
     }
 }
 
-pub(crate) fn sharpen_this_threads_timers() {}
+pub(crate) struct PreciseTimers;
+
+impl PreciseTimers {
+    pub(crate) fn begin() -> Self {
+        Self
+    }
+}
+
+pub(crate) fn set_thread_name(_: &str) {}
+
+pub(crate) fn memory_maps_left() -> Option<usize> {
+    None
+}

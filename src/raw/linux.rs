@@ -37,9 +37,46 @@ impl ThreadProbe {
     }
 }
 
-/// Has this thread's timed sleeps end on time. By default the kernel lets each run 50 µs over, to batch wake-ups.
-pub(crate) fn sharpen_this_threads_timers() {
-    const SLACK_NANOS: libc::c_ulong = 1_000;
+/// While it lives, this thread's timed sleeps end on time. By default the kernel lets each run 50 µs over, to batch
+/// wake-ups. Threads inherit the setting, so no user code may run meanwhile.
+pub(crate) struct PreciseTimers {
+    usual_slack: libc::c_int,
+}
+
+impl PreciseTimers {
+    pub(crate) fn begin() -> Self {
+        // SAFETY: this option takes no argument and touches no memory.
+        let usual_slack = unsafe { libc::prctl(libc::PR_GET_TIMERSLACK) };
+        set_timer_slack(1_000);
+        Self { usual_slack }
+    }
+}
+
+impl Drop for PreciseTimers {
+    fn drop(&mut self) {
+        // Zero restores the thread's default.
+        set_timer_slack(self.usual_slack.try_into().unwrap_or(0));
+    }
+}
+
+fn set_timer_slack(nanos: libc::c_ulong) {
     // SAFETY: this option takes one integer and touches no memory. If it fails, timers are only as late as before.
-    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, SLACK_NANOS) };
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, nanos) };
+}
+
+/// Sets the name that `top`, `ps` and debuggers show for this thread. Linux keeps 15 bytes.
+pub(crate) fn set_thread_name(name: &str) {
+    if let Ok(name) = std::ffi::CString::new(name) {
+        // SAFETY: this option reads at most 16 bytes of a string that ends in NUL.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+    }
+}
+
+/// How many more memory maps this process may have. It reads a line for each that it has, so it is slow.
+pub(crate) fn memory_maps_left() -> Option<usize> {
+    use std::io::BufRead;
+
+    let limit: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok()?;
+    let maps = std::io::BufReader::new(std::fs::File::open("/proc/self/maps").ok()?);
+    Some(limit.saturating_sub(maps.split(b'\n').map_while(Result::ok).count()))
 }

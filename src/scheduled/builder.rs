@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::ScheduledPool;
 use crate::config::{Config, ConfigError, Queue};
-use crate::engine::{AfterPanic, Blueprint, MissedTicks, TimerOptions};
+use crate::engine::PoolSpec;
+use crate::engine::holding::{AfterPanic, MissedTicks, TimerOptions};
 use crate::pool::builder_methods;
 use crate::registry::Registry;
 
 /// The settings and hooks of a [`ScheduledPool`] to be.
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct ScheduledBuilder {
-    blueprint: Blueprint,
+    spec: PoolSpec,
     registry: Option<Registry>,
     timer: TimerOptions,
 }
@@ -20,11 +21,7 @@ impl ScheduledBuilder {
     pub(super) fn new(name: String, threads: usize) -> Self {
         let config =
             Config { core_threads: threads, max_threads: threads, queue: Queue::Unbounded, ..Config::default() };
-        Self {
-            blueprint: Blueprint { name, config, ..Blueprint::default() },
-            registry: None,
-            timer: TimerOptions::default(),
-        }
+        Self { spec: PoolSpec { name, config, ..PoolSpec::default() }, registry: None, timer: TimerOptions::default() }
     }
 
     /// Rejects new tasks while this many are waiting, due or not. A periodic job's next run is never refused.
@@ -60,11 +57,11 @@ impl ScheduledBuilder {
 
     /// Lets threads exit after idling this long, except one while anything is scheduled. Default: they stay.
     pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
-        (self.blueprint.config.keep_alive, self.blueprint.config.core_timeout) = (keep_alive, true);
+        (self.spec.config.keep_alive, self.spec.config.core_timeout) = (keep_alive, true);
         self
     }
 
-    /// Stops the timer's clock, for `Core::advance_clock` to move.
+    /// Stops the timer's clock, for `Engine::advance_clock` to move.
     #[cfg(test)]
     pub(crate) fn manual_clock(mut self) -> Self {
         self.timer.manual_clock = true;
@@ -73,7 +70,7 @@ impl ScheduledBuilder {
 
     /// Checks the settings and makes the pool. It starts no thread until there is work.
     pub fn build(mut self) -> Result<ScheduledPool, ConfigError> {
-        self.blueprint.timer = Some(self.timer);
+        self.spec.timer = Some(self.timer);
         self.build_owned().map(ScheduledPool).map_err(ConfigError::for_scheduled_pool)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ScheduledPool;
-use crate::engine::{Periodic, PeriodicEnd};
+use crate::engine::holding::{Periodic, PeriodicEnd};
 
 /// A periodic job. The handle keeps its pool alive; dropping it lets the job go on for as long as the pool does.
 #[derive(Clone)]

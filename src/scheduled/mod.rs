@@ -13,7 +13,7 @@ pub use handle::PeriodicHandle;
 pub use submit::{ScheduleError, ScheduledTaskBuilder};
 
 use crate::config::ConfigError;
-use crate::pool::{Owned, pool_methods};
+use crate::pool::{EngineOwner, pool_methods};
 
 /// A pool for delayed and periodic tasks, with the behaviour of Java's `ScheduledThreadPoolExecutor`.
 ///
@@ -37,11 +37,11 @@ use crate::pool::{Owned, pool_methods};
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct ScheduledPool(pub(crate) Arc<Owned>);
+pub struct ScheduledPool(pub(crate) Arc<EngineOwner>);
 
 /// A reference that does not keep a [`ScheduledPool`] running: for its own observers and tasks.
 #[derive(Clone, Debug, Default)]
-pub struct WeakScheduledPool(Weak<Owned>);
+pub struct WeakScheduledPool(Weak<EngineOwner>);
 
 impl WeakScheduledPool {
     /// The pool, unless its last clone and its last [`PeriodicHandle`] have been dropped.
@@ -63,9 +63,19 @@ impl ScheduledPool {
 
     /// Changes the number of threads. Surplus ones exit as soon as they are not running a task.
     pub fn resize(&self, threads: usize) -> Result<(), ConfigError> {
-        let resized = self.0.reconfigure(|config| (config.core_threads, config.max_threads) = (threads, threads));
+        let resized = crate::engine::reconfigure::reconfigure(&self.0, |config| {
+            (config.core_threads, config.max_threads) = (threads, threads)
+        });
         resized.map_err(ConfigError::for_scheduled_pool)
     }
 }
 
 pool_methods!(ScheduledPool);
+
+/// # Diagnosis
+impl ScheduledPool {
+    /// What is wrong with the pool or its periodic jobs now. It may block, as [`ThreadPool::diagnose`](crate::ThreadPool::diagnose) does.
+    pub fn diagnose(&self) -> Vec<crate::Finding> {
+        crate::engine::evidence::diagnose(&self.0)
+    }
+}

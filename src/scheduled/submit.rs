@@ -5,11 +5,11 @@ use std::panic::Location;
 use std::time::{Duration, Instant};
 
 use super::{PeriodicHandle, ScheduledPool};
-use crate::engine::{AfterPanic, Cadence, Due, MissedTicks, Plan, Refused};
+use crate::engine::admission::{Refused, refusal};
+use crate::engine::holding::{AfterPanic, Cadence, Due, MissedTicks, Plan, periodic, schedule};
 use crate::label::{RejectAction, RejectReason};
-use crate::pool::Description;
-use crate::raw::{Job, Runnable};
-use crate::sync::Deadline;
+use crate::pool::{Cutoff, Description};
+use crate::raw::{Closure, Runnable};
 use crate::task::{Body, Entry, Rejected, Site, Task, TaskHandle, with_handle};
 
 const NOW: Due = Due::After(Duration::ZERO);
@@ -74,13 +74,13 @@ macro_rules! scheduling_methods {
         /// Runs `f` after the tasks that are already due. If it panics, its worker is replaced.
         #[track_caller]
         pub fn execute($this: $receiver, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-            $this.options().once(Body::Plain(Job::from_fn(f)), Location::caller(), NOW)
+            $this.options().once(Body::Plain(Closure::from_fn(f)), Location::caller(), NOW)
         }
 
         /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
         #[track_caller]
         pub fn execute_runnable($this: $receiver, runnable: impl Runnable) -> Result<(), Rejected> {
-            $this.options().once(Body::Plain(Job::new(runnable)), Location::caller(), NOW)
+            $this.options().once(Body::Plain(Closure::new(runnable)), Location::caller(), NOW)
         }
 
         /// Runs `f` after the tasks that are already due, and gives a handle to its result or its panic.
@@ -98,7 +98,7 @@ macro_rules! scheduling_methods {
 impl ScheduledPool {
     scheduling_methods!(self: &Self);
 
-    /// Offers a rejected or drained task again, to run now. A scheduled pool has one priority, so the task's is ignored.
+    /// Offers a rejected or drained task again, to run now. A scheduled pool has one priority, and no keys, so the task's are ignored.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
         self.offer(task.into_entry(self.0.names()), NOW)
     }
@@ -115,28 +115,23 @@ impl ScheduledPool {
         ScheduledTaskBuilder { pool: self, description: Description::default(), missed_ticks: None, after_panic: None }
     }
 
-    /// It never waits for room, so it has no use for the deadline.
-    pub(super) fn submit_by<T: Send + 'static>(
-        &self,
-        f: impl FnOnce() -> T + Send + 'static,
-        site: Site,
-        _: Deadline,
-    ) -> Result<TaskHandle<T>, Rejected> {
-        self.options().once_with_handle(f, site, NOW)
+    /// It never waits for room, so it has no use for the cutoff.
+    pub(super) fn offer_for_batch(&self, body: Body, site: Site, _: Cutoff<'_>) -> Result<(), Rejected> {
+        self.options().once(body, site, NOW)
     }
 
     #[inline(always)]
     fn offer(&self, entry: Entry, due: Due) -> Result<(), Rejected> {
-        self.0.schedule(entry, due).map_err(|refused| self.give_back(refused))
+        schedule::schedule(&self.0, entry, due).map_err(|refused| self.give_back(refused))
     }
 
     #[cold]
     fn give_back(&self, refused: Refused) -> Rejected {
         // Reaching the cap on pending tasks asks for no worker.
         if refused.reason != RejectReason::Saturated {
-            self.0.note_refusal(refused.reason);
+            refusal::report_missing_worker(&self.0, refused.reason);
         }
-        self.0.reject(refused, RejectAction::Returned)
+        refusal::reject(&self.0, refused, RejectAction::Returned)
     }
 }
 
@@ -203,7 +198,7 @@ impl ScheduledTaskBuilder<'_> {
         }
         let Self { pool, description, missed_ticks, after_panic } = self;
         let plan = Plan { cadence, period, missed_ticks, after_panic };
-        let job = pool.0.schedule_periodic(work, |body| description.entry(&pool.0, body, site), first, plan);
+        let job = periodic::schedule(&pool.0, work, |body| description.entry(&pool.0, body, site), first, plan);
         Ok(PeriodicHandle::new(job.map_err(|refused| pool.give_back(refused))?, pool.clone()))
     }
 }

@@ -15,10 +15,11 @@ fn add_options<T>(a: Option<T>, b: Option<T>, add: fn(T, T) -> T) -> Option<T> {
 
 impl Stats {
     /// Sets the pool's totals from its tasks' numbers.
-    pub(super) fn sum_tasks(&mut self) {
+    pub(crate) fn sum_tasks(&mut self) {
         let tasks = || self.tasks.iter();
         let finished = |outcome| tasks().map(|task| task.finished.get(outcome)).sum();
         self.queued = tasks().map(|task| task.queued).sum();
+        self.held = tasks().map(|task| task.held).sum();
         self.active_threads = tasks().map(|task| task.running).sum();
         self.accepted = tasks().map(|task| task.accepted).sum();
         self.rejected = tasks().map(|task| task.rejected.total()).sum();
@@ -98,6 +99,11 @@ impl TaskStats {
             accepted: 0,
             finished: Counts::from_fn(self.finished.iter().map(|(label, _)| label), |_| 0),
             rejected: Counts::from_fn(self.rejected.iter().map(|(labels, _)| labels), |_| 0),
+            caller_runs: Counts::from_fn(Outcome::of_runs(), |_| 0),
+            held: 0,
+            site: None,
+            abandoned: 0,
+            abandoned_time: Duration::ZERO,
             run_timeouts: 0,
             busy: Duration::ZERO,
             run_time: Histogram::default(),
@@ -114,6 +120,7 @@ impl TaskStats {
         self.accepted += other.accepted;
         self.finished.add(&other.finished);
         self.rejected.add(&other.rejected);
+        self.caller_runs.add(&other.caller_runs);
         self.run_timeouts += other.run_timeouts;
         self.busy += other.busy;
         self.run_time.add(&other.run_time);
@@ -124,6 +131,7 @@ impl TaskStats {
 
     fn add_gauges(&mut self, other: &Self) {
         self.queued += other.queued;
+        self.held += other.held;
         self.running += other.running;
         self.oldest_running = self.oldest_running.max(other.oldest_running);
         if let Some(theirs) = &other.schedule {

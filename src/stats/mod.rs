@@ -1,21 +1,26 @@
 //! The numbers that a pool keeps, and the snapshots that exporters read.
 //!
-//! Workers write to a [`Block`] each, and everything rarer goes to the pool's [`Ledger`]. A snapshot sums them.
+//! Each worker writes to [`WorkerCounters`] of its own, and everything rarer goes to the [`PoolCounters`]. A snapshot
+//! sums them.
 
-mod block;
+mod callers;
 mod counts;
+mod failures;
 mod histogram;
-mod ledger;
 mod merge;
 mod peak;
+mod pool;
 mod schedule;
 mod snapshot;
 mod stripes;
+mod worker;
 
-pub(crate) use block::{Block, Running, Totals};
+pub(crate) use callers::{HeldBy, HeldCaller};
 pub use counts::Counts;
+pub(crate) use failures::Failure;
 pub use histogram::{BUCKETS, Histogram};
-pub(crate) use ledger::Ledger;
 pub(crate) use peak::Peak;
-pub(crate) use schedule::{JobHealth, ScheduleBook};
+pub(crate) use pool::PoolCounters;
+pub(crate) use schedule::{JobHealth, JobHealthTable};
 pub use snapshot::{ScheduleStats, Stats, TaskInfo, TaskStats};
+pub(crate) use worker::{Running, Totals, WorkerCounters};

@@ -1,9 +1,10 @@
 //! The deepest that the queue has been in the last minute. Reading it resets nothing.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
-const SLICE_SECONDS: u64 = 5;
+use crate::clock::Stamp;
+
+const SLICE_NANOS: u64 = 5_000_000_000;
 /// A minute of whole slices, and the one in progress.
 const SLICES: u64 = 13;
 const DEPTH_BITS: u32 = 36;
@@ -14,16 +15,16 @@ const DEPTH_MASK: u64 = (1 << DEPTH_BITS) - 1;
 pub(crate) struct Peak([AtomicU64; SLICES as usize]);
 
 impl Peak {
-    pub(crate) fn record(&self, pool_age: Duration, depth: usize) {
-        let slice = pool_age.as_secs() / SLICE_SECONDS;
+    pub(crate) fn record(&self, now: Stamp, depth: usize) {
+        let slice = now.0 / SLICE_NANOS;
         let (slot, word) = (&self.0[(slice % SLICES) as usize], slice << DEPTH_BITS | DEPTH_MASK.min(depth as u64));
         if word > slot.load(Relaxed) {
             slot.fetch_max(word, Relaxed);
         }
     }
 
-    pub(crate) fn read(&self, pool_age: Duration) -> usize {
-        let slice = pool_age.as_secs() / SLICE_SECONDS;
+    pub(crate) fn read(&self, now: Stamp) -> usize {
+        let slice = now.0 / SLICE_NANOS;
         let recent = self.0.iter().map(|slot| slot.load(Relaxed)).filter(|word| (word >> DEPTH_BITS) + SLICES > slice);
         recent.map(|word| word & DEPTH_MASK).max().unwrap_or(0) as usize
     }
@@ -35,7 +36,7 @@ mod tests {
 
     #[test]
     fn a_peak_lasts_a_minute_however_often_it_is_read() {
-        let (peak, at) = (Peak::default(), Duration::from_secs);
+        let (peak, at) = (Peak::default(), |seconds: u64| Stamp(seconds * 1_000_000_000));
         peak.record(at(4), 900);
         peak.record(at(30), 40);
         assert_eq!([30, 30, 64, 65, 94, 95].map(|second| peak.read(at(second))), [900, 900, 900, 40, 40, 0]);

@@ -1,9 +1,10 @@
-//! The health of a pool's periodic jobs.
+//! The health of a pool's periodic jobs. Reading it takes no longer with many jobs than with few.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::ScheduleStats;
+use crate::clock::Stamp;
 use crate::task::{NameId, Site};
 
 #[derive(Clone, Debug)]
@@ -11,70 +12,88 @@ pub(crate) struct JobHealth {
     pub(crate) name: NameId,
     pub(crate) site: Site,
     pub(crate) period: Duration,
-    /// `None` if the first run is never due.
-    pub(crate) first_due: Option<SystemTime>,
-    pub(crate) last_success: Option<SystemTime>,
+    pub(crate) first_due: Stamp,
+    pub(crate) last_success: Option<Stamp>,
     pub(crate) failures_in_a_row: u64,
     pub(crate) stopped_by_panic: bool,
 }
 
 impl JobHealth {
-    pub(crate) fn new(name: NameId, site: Site, period: Duration, first_due: Option<SystemTime>) -> Self {
+    pub(crate) fn new(name: NameId, site: Site, period: Duration, first_due: Stamp) -> Self {
         Self { name, site, period, first_due, last_success: None, failures_in_a_row: 0, stopped_by_panic: false }
     }
 
-    /// When it will have gone two periods without a success, as a distance from the epoch.
-    fn overdue_at(&self) -> Duration {
-        let since = self.last_success.or(self.first_due).and_then(|t| t.duration_since(SystemTime::UNIX_EPOCH).ok());
-        since.map_or(Duration::MAX, |since| since.saturating_add(self.period.saturating_mul(2)))
+    /// When it will have gone two periods without a success.
+    fn overdue_at(&self) -> Stamp {
+        self.last_success.unwrap_or(self.first_due).plus(self.period.saturating_mul(2))
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct ScheduleBook {
+pub(crate) struct JobHealthTable {
     active: BTreeMap<u64, JobHealth>,
+    /// The active jobs whose last run did not succeed, by how many in a row did not.
+    failing: BTreeSet<(u64, u64)>,
     names: BTreeMap<NameId, NameRecord>,
     last_id: u64,
 }
 
 #[derive(Debug, Default)]
 struct NameRecord {
+    /// The active jobs of this name, the most overdue first.
+    by_overdue: BTreeSet<(Stamp, u64)>,
     missed_ticks: u64,
-    last_success: Option<SystemTime>,
+    last_success: Option<Stamp>,
     /// The last job that a panic stopped. It stays on show until it is cancelled or replaced.
     stopped: Option<(u64, JobHealth)>,
 }
 
-impl ScheduleBook {
+impl JobHealthTable {
+    /// Adds a job, and gives its id.
     pub(crate) fn open(&mut self, job: JobHealth) -> u64 {
         self.names.entry(job.name).or_default().stopped = None;
         self.last_id += 1;
-        self.active.insert(self.last_id, job);
+        self.insert(self.last_id, job);
         self.last_id
     }
 
-    pub(crate) fn record_run(&mut self, id: u64, name: NameId, succeeded: bool, missed_ticks: u64) {
-        let record = self.names.entry(name).or_default();
+    fn insert(&mut self, id: u64, job: JobHealth) {
+        self.names.entry(job.name).or_default().by_overdue.insert((job.overdue_at(), id));
+        if job.failures_in_a_row > 0 {
+            self.failing.insert((job.failures_in_a_row, id));
+        }
+        self.active.insert(id, job);
+    }
+
+    fn remove(&mut self, id: u64) -> Option<JobHealth> {
+        let job = self.active.remove(&id)?;
+        self.names.entry(job.name).or_default().by_overdue.remove(&(job.overdue_at(), id));
+        self.failing.remove(&(job.failures_in_a_row, id));
+        Some(job)
+    }
+
+    pub(crate) fn record_run(&mut self, id: u64, succeeded: bool, missed_ticks: u64) {
+        let Some(mut job) = self.remove(id) else { return };
+        let record = self.names.entry(job.name).or_default();
         record.missed_ticks += missed_ticks;
         if succeeded {
-            record.last_success = Some(SystemTime::now());
+            record.last_success = Some(Stamp::now());
+            (job.last_success, job.failures_in_a_row) = (record.last_success, 0);
+        } else {
+            job.failures_in_a_row += 1;
         }
-        match self.active.get_mut(&id) {
-            Some(job) if succeeded => (job.last_success, job.failures_in_a_row) = (record.last_success, 0),
-            Some(job) => job.failures_in_a_row += 1,
-            None => {}
-        }
+        self.insert(id, job);
     }
 
     pub(crate) fn stop_by_panic(&mut self, id: u64) {
-        if let Some(job) = self.active.remove(&id) {
+        if let Some(job) = self.remove(id) {
             let record = self.names.entry(job.name).or_default();
             record.stopped = Some((id, JobHealth { stopped_by_panic: true, ..job }));
         }
     }
 
     pub(crate) fn close(&mut self, id: u64, name: NameId) {
-        self.active.remove(&id);
+        self.remove(id);
         self.names.entry(name).or_default().stopped.take_if(|(stopped, _)| *stopped == id);
     }
 
@@ -82,26 +101,26 @@ impl ScheduleBook {
         self.names.values_mut().for_each(|record| record.stopped = None);
     }
 
-    pub(crate) fn jobs(&self) -> impl Iterator<Item = &JobHealth> {
-        self.active.values().chain(self.names.values().filter_map(|record| Some(&record.stopped.as_ref()?.1)))
+    /// The jobs that a panic has stopped, and then those whose last run did not succeed, the worst first.
+    pub(crate) fn troubled(&self) -> impl Iterator<Item = &JobHealth> {
+        let stopped = self.names.values().filter_map(|record| Some(&record.stopped.as_ref()?.1));
+        stopped.chain(self.failing.iter().rev().map(|(_, id)| &self.active[id]))
     }
 
     /// Jobs that share a name are shown as the most overdue of them, so that a healthy one hides no failing one.
     pub(crate) fn by_name(&self) -> impl Iterator<Item = (NameId, ScheduleStats)> {
-        let mut groups = BTreeMap::<NameId, (usize, &JobHealth)>::new();
-        for job in self.jobs() {
-            let (active, worst) = groups.entry(job.name).or_insert((0, job));
-            *active += usize::from(!job.stopped_by_panic);
-            *worst = std::cmp::min_by_key(*worst, job, |job| job.overdue_at());
-        }
-        self.names.iter().map(move |(&name, record)| {
-            let (active, worst) = groups.get(&name).copied().unzip();
+        self.names.iter().map(|(&name, record)| {
+            let active = record.by_overdue.first().map(|(_, id)| &self.active[id]);
+            let worst = active
+                .into_iter()
+                .chain(record.stopped.as_ref().map(|(_, job)| job))
+                .min_by_key(|job| job.overdue_at());
             let stats = ScheduleStats {
-                active: active.unwrap_or(0),
+                active: record.by_overdue.len(),
                 missed_ticks: record.missed_ticks,
                 period: worst.map(|job| job.period),
-                start: worst.and_then(|job| job.first_due),
-                last_success: worst.map_or(record.last_success, |job| job.last_success),
+                start: worst.and_then(|job| job.first_due.wall_time()),
+                last_success: worst.map_or(record.last_success, |job| job.last_success).and_then(Stamp::wall_time),
             };
             (name, stats)
         })

@@ -41,8 +41,11 @@ pub struct Stats {
     #[cfg_attr(feature = "serde", serde(rename = "keep_alive_seconds", serialize_with = "seconds"))]
     pub keep_alive: Duration,
 
-    /// Tasks waiting for a worker.
+    /// Tasks waiting to start.
     pub queued: usize,
+    /// Those of them that wait behind a [running limit](crate::Config::limit_running) or a
+    /// [key](crate::TaskBuilder::key), and not for a worker.
+    pub held: usize,
     /// The queue's capacity, if it is bounded.
     pub queue_capacity: Option<usize>,
     /// The most tasks that were seen queued in about the last minute.
@@ -129,6 +132,7 @@ impl Stats {
             max_threads: 0,
             keep_alive: Duration::ZERO,
             queued: 0,
+            held: 0,
             queue_capacity: None,
             queue_peak: 0,
             oldest_queued: Duration::ZERO,
@@ -180,8 +184,10 @@ impl Stats {
 pub struct TaskStats {
     /// The name. Tasks without one are `_unnamed`, and those past the pool's 32 names are `_other`.
     pub name: String,
-    /// Waiting for a worker.
+    /// Waiting to start.
     pub queued: usize,
+    /// Those of them that wait behind a running limit or a key.
+    pub held: usize,
     /// Running now.
     pub running: usize,
     /// How long the oldest of those has run.
@@ -193,6 +199,8 @@ pub struct TaskStats {
     pub finished: Counts<Outcome>,
     /// Refused, by why and by what became of them.
     pub rejected: Counts<(RejectReason, RejectAction)>,
+    /// Refused or drained, and then run by whoever got them back, by how they ended. They are not among `finished`.
+    pub caller_runs: Counts<Outcome>,
     /// Interrupted for running past their run timeout.
     pub run_timeouts: u64,
     /// Time spent in them, running ones included.
@@ -202,6 +210,14 @@ pub struct TaskStats {
     pub run_time: Histogram,
     /// Present once a periodic job has had this name.
     pub schedule: Option<ScheduleStats>,
+    /// Where one of the latest of them was submitted.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) site: Option<&'static Location<'static>>,
+    /// Runs for a caller who had waited and then dropped the handle, and their time.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) abandoned: u64,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) abandoned_time: Duration,
 }
 
 /// The health of the periodic jobs that share a name.

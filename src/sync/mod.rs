@@ -6,6 +6,10 @@
 #[cfg_attr(not(any(glasspool_loom, glasspool_shuttle)), path = "real.rs")]
 #[cfg_attr(any(glasspool_loom, glasspool_shuttle), path = "model/mod.rs")]
 mod backend;
+#[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
+mod counter;
+#[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
+mod spin;
 mod wait;
 
 pub(crate) use backend::*;

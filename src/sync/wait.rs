@@ -1,5 +1,6 @@
 //! Waiting for a condition, from a thread or from a future.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -89,7 +90,7 @@ pub(crate) struct Signal(Mutex<Waiters>);
 #[derive(Debug, Default)]
 struct Waiters {
     last_id: u64,
-    waiting: Vec<(u64, Waiter)>,
+    waiting: BTreeMap<u64, Waiter>,
 }
 
 impl Signal {
@@ -98,7 +99,7 @@ impl Signal {
         let mut waiters = self.0.lock();
         waiters.last_id += 1;
         let id = waiters.last_id;
-        waiters.waiting.push((id, waiter));
+        waiters.waiting.insert(id, waiter);
         Listening { signal: self, id }
     }
 
@@ -119,8 +120,7 @@ impl Signal {
 
     /// Leaves the waking to a caller who must survive a waker's panic.
     pub(crate) fn take_waiters(&self) -> impl Iterator<Item = Waiter> + use<> {
-        let waiting = std::mem::take(&mut self.0.lock().waiting);
-        waiting.into_iter().map(|(_, waiter)| waiter)
+        std::mem::take(&mut self.0.lock().waiting).into_values()
     }
 }
 
@@ -133,7 +133,7 @@ pub(crate) struct Listening<'a> {
 impl Drop for Listening<'_> {
     fn drop(&mut self) {
         let mut waiters = self.signal.0.lock();
-        let removed = waiters.waiting.iter().position(|(id, _)| *id == self.id).map(|at| waiters.waiting.remove(at));
+        let removed = waiters.waiting.remove(&self.id);
         drop(waiters);
         drop(removed);
     }

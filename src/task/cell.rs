@@ -1,49 +1,66 @@
 //! The one allocation that holds a tracked task's closure, and later its result.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use super::{Body, Control, Crash, JoinError, Panic, TaskHandle, Tracked, Unrun};
-use crate::callback::{Shield, catch};
-use crate::raw::Job;
+use super::{Body, Control, Crash, DropReason, JoinError, Panic, TaskHandle, Tracked};
+use crate::callback::catch;
+use crate::raw::Closure;
 use crate::sync::BriefLock;
+
+/// A cancelled task's cell stays in the queue for a while, so a closure or a result above this size is boxed apart.
+const LARGEST_IN_PLACE: usize = 512;
 
 /// A tracked task as its handle sees it.
 pub(super) trait Joinable<T>: Send + Sync {
     fn task(&self) -> &dyn Tracked;
-    fn downgrade(self: Arc<Self>) -> Weak<dyn Tracked>;
+    fn into_task(self: Arc<Self>) -> Arc<dyn Tracked>;
     /// Only after the result is published, and once.
     fn take_result(&self) -> Result<T, JoinError>;
 }
 
 #[inline]
-pub(crate) fn with_handle<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> (Body, TaskHandle<T>) {
-    let cell = Arc::new(ResultCell { control: Control::with_handle(), stage: BriefLock::new(Stage::Ready(f)) });
+pub(crate) fn with_handle<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(f: F) -> (Body, TaskHandle<T>) {
+    match const { (size_of::<F>() > LARGEST_IN_PLACE, size_of::<T>() > LARGEST_IN_PLACE) } {
+        (false, false) => new_cell(f, |value| value),
+        (true, false) => new_cell(Box::new(f), |value| value),
+        (_, true) => new_cell(Box::new(|| Box::new(f())), |boxed| *boxed),
+    }
+}
+
+/// The closure gives an `S`, which `unpack` turns into the handle's `T`.
+#[inline]
+fn new_cell<S: Send + 'static, T>(
+    f: impl FnOnce() -> S + Send + 'static,
+    unpack: impl Fn(S) -> T + Send + Sync + 'static,
+) -> (Body, TaskHandle<T>) {
+    let cell = Arc::new(ResultCell { control: Control::with_handle(), stage: BriefLock::new(Stage::Ready(f)), unpack });
     (Body::Tracked(cell.clone()), TaskHandle::new(cell))
 }
 
-struct ResultCell<F, T> {
+struct ResultCell<F, S, U> {
     control: Control,
-    stage: BriefLock<Stage<F, T>>,
+    stage: BriefLock<Stage<F, S>>,
+    unpack: U,
 }
 
-enum Stage<F, T> {
+enum Stage<F, S> {
     Ready(F),
-    Done(Result<T, JoinError>),
+    Done(Result<S, JoinError>),
     Empty,
 }
 
-impl<F, T> ResultCell<F, T> {
-    fn swap(&self, next: Stage<F, T>) -> Stage<F, T> {
+impl<F, S, U> ResultCell<F, S, U> {
+    fn swap(&self, next: Stage<F, S>) -> Stage<F, S> {
         std::mem::replace(&mut self.stage.lock(), next)
     }
 
-    fn swap_closure(&self, next: Stage<F, T>) -> F {
+    fn swap_closure(&self, next: Stage<F, S>) -> F {
         let Stage::Ready(closure) = self.swap(next) else { unreachable!("a task is claimed once") };
         closure
     }
 }
 
-impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Tracked for ResultCell<F, T> {
+impl<F: FnOnce() -> S + Send + 'static, S: Send + 'static, U: Send + Sync> Tracked for ResultCell<F, S, U> {
     fn control(&self) -> &Control {
         &self.control
     }
@@ -55,66 +72,61 @@ impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Tracked for ResultCel
         verdict
     }
 
-    fn has_unwanted_result(&self) -> bool {
-        // A payload that is text has no destructor of the user's.
-        let has_destructor = || match &*self.stage.lock() {
-            Stage::Done(Err(JoinError::Panicked(panic))) => !panic.is_text(),
-            _ => std::mem::needs_drop::<T>(),
-        };
-        !self.control.has_handle() && has_destructor()
+    fn drop_result(&self) {
+        self.swap(Stage::Empty);
     }
 
-    fn abandon(&self, why: Unrun, keep: bool, shield: &Shield) -> Option<Job> {
+    fn take_closure(&self, why: DropReason) -> Option<Closure> {
         let closure = self.swap_closure(Stage::Done(Err(why.into())));
-        let job = shield.keep_or_discard(keep, closure).map(|closure| Job::from_fn(|| drop(closure())));
-        self.control.publish(shield);
-        job
+        Some(Closure::from_fn(|| drop(closure())))
     }
 }
 
-impl<F: FnOnce() -> T + Send + 'static, T: Send + 'static> Joinable<T> for ResultCell<F, T> {
+impl<F, S, T, U> Joinable<T> for ResultCell<F, S, U>
+where
+    F: FnOnce() -> S + Send + 'static,
+    S: Send + 'static,
+    U: Fn(S) -> T + Send + Sync + 'static,
+{
     fn task(&self) -> &dyn Tracked {
         self
     }
 
-    fn downgrade(self: Arc<Self>) -> Weak<dyn Tracked> {
-        Arc::<Self>::downgrade(&self)
+    fn into_task(self: Arc<Self>) -> Arc<dyn Tracked> {
+        self
     }
 
     fn take_result(&self) -> Result<T, JoinError> {
         let Stage::Done(result) = self.swap(Stage::Empty) else {
             panic!("this TaskHandle has already given its result")
         };
-        result
+        result.map(&self.unpack)
     }
 }
 
-/// A task with no handle that a deadline or the timer must still be able to withdraw.
-pub(crate) struct JobCell {
+/// A task with no handle that a deadline or the timers must still be able to withdraw.
+pub(crate) struct ClosureCell {
     control: Control,
-    job: BriefLock<Option<Job>>,
+    closure: BriefLock<Option<Closure>>,
 }
 
-impl JobCell {
-    pub(crate) fn new(job: Job) -> Self {
-        Self { control: Control::default(), job: BriefLock::new(Some(job)) }
-    }
-
-    fn take_job(&self) -> Job {
-        self.job.lock().take().expect("a task is claimed once")
+impl ClosureCell {
+    pub(crate) fn new(closure: Closure) -> Self {
+        Self { control: Control::default(), closure: BriefLock::new(Some(closure)) }
     }
 }
 
-impl Tracked for JobCell {
+impl Tracked for ClosureCell {
     fn control(&self) -> &Control {
         &self.control
     }
 
     fn run(&self) -> Result<(), Crash> {
-        catch(|| self.take_job().run()).map_err(Crash::Fatal)
+        let closure = self.closure.lock().take().expect("a task is claimed once");
+        catch(|| closure.run()).map_err(Crash::Fatal)
     }
 
-    fn abandon(&self, _: Unrun, keep: bool, shield: &Shield) -> Option<Job> {
-        shield.keep_or_discard(keep, self.take_job())
+    fn take_closure(&self, _: DropReason) -> Option<Closure> {
+        self.closure.lock().take()
     }
 }

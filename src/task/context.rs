@@ -1,93 +1,118 @@
 //! Carrying the submitter's thread-local context to the thread that runs its task.
 
-use std::any::Any;
 use std::sync::Arc;
 
-use crate::callback::Shield;
+use super::span::Span;
+use crate::callback::PanicGuard;
+use crate::raw::Erased;
 
-type Guard = Box<dyn Any>;
-type Captured = Box<dyn FnOnce() -> Guard + Send>;
+/// One kind of context that a pool carries: the two functions given to `Builder::context`.
+#[derive(Clone)]
+pub(crate) struct ContextPropagator(Arc<dyn Propagate>);
 
-/// One kind of context that a pool carries.
-pub(crate) struct Carrier(Box<dyn Fn() -> Captured + Send + Sync>);
+trait Propagate: Send + Sync {
+    fn capture(&self) -> Erased;
 
-impl Carrier {
+    /// Calls `inner` once, inside the context. It calls it even if entering the context panics.
+    fn within(&self, value: Erased, guard: &PanicGuard, inner: &mut dyn FnMut());
+}
+
+impl<C: Send + 'static, G, Capture, Enter> Propagate for (Capture, Enter)
+where
+    Capture: Fn() -> C + Send + Sync,
+    Enter: Fn(C) -> G + Send + Sync,
+{
+    fn capture(&self) -> Erased {
+        Erased::new(self.0())
+    }
+
+    fn within(&self, value: Erased, guard: &PanicGuard, inner: &mut dyn FnMut()) {
+        let entered = guard.call(|| value.downcast().ok().map(&self.1));
+        inner();
+        guard.discard(entered);
+    }
+}
+
+impl ContextPropagator {
     pub(crate) fn new<C: Send + 'static, G: 'static>(
         capture: impl Fn() -> C + Send + Sync + 'static,
         enter: impl Fn(C) -> G + Send + Sync + 'static,
     ) -> Self {
-        let enter = Arc::new(enter);
-        Self(Box::new(move || {
-            let (context, enter) = (capture(), enter.clone());
-            Box::new(move || Box::new(enter(context)))
-        }))
+        Self(Arc::new((capture, enter)))
     }
 }
 
-/// What was captured for one task. The lock only makes it `Sync`.
+/// What was captured for one task.
 #[derive(Default)]
-pub(crate) struct Context(parking_lot::Mutex<Vec<Captured>>);
+pub(crate) enum Context {
+    #[default]
+    None,
+    /// The value of the pool's only propagator, with no span. It means nothing outside that pool.
+    Sole(Erased),
+    /// Anything else. The values are in the order that they are entered.
+    Several(Option<Span>, Vec<(ContextPropagator, Erased)>),
+}
 
 impl Context {
     /// Whether `capture` could find anything.
     #[inline]
-    pub(crate) fn is_wanted(carriers: &[Carrier]) -> bool {
-        span::is_possible() || !carriers.is_empty()
+    pub(crate) fn is_wanted(propagators: &[ContextPropagator]) -> bool {
+        Span::is_possible() || !propagators.is_empty()
     }
-
-    pub(crate) fn capture(carriers: &[Carrier], shield: &Shield) -> Option<Self> {
-        let span = shield.call(span::capture).flatten();
-        let captured: Vec<_> = span.into_iter().chain(carriers.iter().filter_map(|c| shield.call(&c.0))).collect();
-        (!captured.is_empty()).then(|| Self(captured.into()))
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
-    }
-
-    pub(crate) fn enter(self, shield: &Shield) -> Entered<'_> {
-        Entered { guards: self.0.into_inner().into_iter().filter_map(|enter| shield.call(enter)).collect(), shield }
-    }
-}
-
-pub(crate) struct Entered<'a> {
-    guards: Vec<Guard>,
-    shield: &'a Shield,
-}
-
-impl Drop for Entered<'_> {
-    fn drop(&mut self) {
-        self.guards.drain(..).rev().for_each(|guard| self.shield.discard(guard));
-    }
-}
-
-#[cfg(feature = "tracing")]
-mod span {
-    use tracing::level_filters::LevelFilter;
 
     #[inline]
-    pub(super) fn is_possible() -> bool {
-        LevelFilter::current() != LevelFilter::OFF
+    pub(crate) fn capture(propagators: &[ContextPropagator], guard: &PanicGuard) -> Self {
+        let span = Span::is_possible().then(|| guard.call(Span::current).flatten()).flatten();
+        let capture = |propagator: &ContextPropagator| guard.call(|| propagator.0.capture());
+        match (span, propagators) {
+            (None, []) => Self::None,
+            (None, [only]) => capture(only).map_or(Self::None, Self::Sole),
+            (span, all) => Self::Several(span, all.iter().filter_map(|p| capture(p).map(|v| (p.clone(), v))).collect()),
+        }
     }
 
-    pub(super) fn capture() -> Option<super::Captured> {
-        let span = tracing::Span::current();
-        // The span means nothing to another subscriber, and the submitter's may not be the global one.
-        let subscriber = span.with_subscriber(|(_, subscriber)| subscriber.clone())?;
-        Some(Box::new(move || {
-            let default = tracing::dispatcher::set_default(&subscriber);
-            Box::new((span.entered(), default))
-        }))
-    }
-}
-
-#[cfg(not(feature = "tracing"))]
-mod span {
-    pub(super) fn is_possible() -> bool {
-        false
+    /// Makes it usable outside the pool that has these `propagators`.
+    pub(super) fn portable(self, propagators: &[ContextPropagator]) -> Self {
+        match self {
+            Self::Sole(value) => Self::Several(None, vec![(propagators[0].clone(), value)]),
+            portable => portable,
+        }
     }
 
-    pub(super) fn capture() -> Option<super::Captured> {
-        None
+    /// Calls `inner` once, inside the context, and then frees the context.
+    #[inline]
+    pub(super) fn within(self, propagators: &[ContextPropagator], guard: &PanicGuard, mut inner: impl FnMut()) {
+        fn nest(values: &mut std::vec::IntoIter<(ContextPropagator, Erased)>, guard: &PanicGuard, f: &mut dyn FnMut()) {
+            let Some((propagator, value)) = values.next() else { return f() };
+            propagator.0.within(value, guard, &mut || nest(values, guard, f));
+            // It may have come from a pool that is gone.
+            guard.discard(propagator);
+        }
+        match self {
+            Self::None => inner(),
+            Self::Sole(value) => propagators[0].0.within(value, guard, &mut inner),
+            Self::Several(span, values) => {
+                let entered = span.and_then(|span| guard.call(|| span.enter()));
+                nest(&mut values.into_iter(), guard, &mut inner);
+                guard.discard(entered);
+            }
+        }
+    }
+
+    /// Frees the context of a task that never ran, after `first`. Both happen inside the span: a span that is closed
+    /// where its subscriber is not the default leaves its parent open for ever.
+    pub(crate) fn discard_after(self, guard: &PanicGuard, first: impl FnOnce()) {
+        let (span, rest) = match self {
+            Self::Several(span, values) => (span, Self::Several(None, values)),
+            other => (None, other),
+        };
+        let entered = span.and_then(|span| guard.call(|| span.enter()));
+        first();
+        match rest {
+            Self::None => {}
+            Self::Sole(value) => guard.discard(value),
+            Self::Several(_, values) => values.into_iter().rev().for_each(|value| guard.discard(value)),
+        }
+        guard.discard(entered);
     }
 }

@@ -7,48 +7,51 @@
 //! ```
 //!
 //! 1. Of `start` and `withdraw`, exactly one succeeds, once. That decides between run, cancel, evict, expire and drain.
-//! 2. The winner gives back the task's place in the pool and counts its outcome.
+//! 2. The winner gets the task's attachments, gives back its place in the pool and counts its outcome.
 //! 3. The winner publishes last, so whoever sees a result also sees the counters.
+//! 4. The result is dropped by the handle if that outlives `publish`, and by the publisher if not. So dropping the last
+//!    reference to a task that has ended runs no user code.
 
 use std::sync::{Arc, Weak};
 
-use super::{Interrupter, NameId};
-use crate::callback::{Payload, PoolId, Shield};
+use super::{Attachments, Interrupter, NameId, Owner, Place, Tag, TimerKey, WorkerId};
+use crate::callback::{PanicGuard, Payload, PoolId};
 use crate::label::Outcome;
-use crate::raw::Job;
-use crate::sync::{Acquire, AtomicBool, BriefGuard, BriefLock, Release, Waiter};
+use crate::raw::Closure;
+use crate::sync::{Acquire, AtomicBool, BriefLock, Release, Waiter};
 
+/// A task in an allocation of its own, which the queue shares with a handle or a deadline.
 pub(crate) trait Tracked: Send + Sync {
     fn control(&self) -> &Control;
 
     /// Runs the closure and keeps its result unpublished. Only after winning `start`.
     fn run(&self) -> Result<(), Crash>;
 
-    /// Whether dropping this task will run the destructor of a result that no handle waits for.
-    fn has_unwanted_result(&self) -> bool {
-        false
-    }
+    /// Drops the result of `run`, which no handle waits for.
+    fn drop_result(&self) {}
 
     /// Publishes the result of `run`.
-    fn finish(&self, _outcome: Outcome, shield: &Shield) {
-        self.control().publish(shield);
+    fn finish(&self, _outcome: Outcome, guard: &PanicGuard) {
+        if self.control().publish(guard) != Interest::Wanted {
+            guard.call(|| self.drop_result());
+        }
     }
 
-    /// Publishes that it will never run, and gives up the closure if `keep`, else drops it first. Only after winning
-    /// `withdraw`.
-    fn abandon(&self, why: Unrun, keep: bool, shield: &Shield) -> Option<Job>;
+    /// Takes the closure out, and leaves `why` as the unpublished result. Only after winning `withdraw`.
+    fn take_closure(&self, why: DropReason) -> Option<Closure>;
 }
 
+/// A panic in a task.
 pub(crate) enum Crash {
     /// The payload went to a handle. This is its message.
     Contained(String),
-    /// The task has no handle, so the panic ends its worker.
+    /// The task has no handle, so the panic ends its worker, or goes on in the caller that ran it.
     Fatal(Payload),
 }
 
 /// Why a task never ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unrun {
+pub(crate) enum DropReason {
     Cancelled,
     Discarded,
     Evicted,
@@ -56,7 +59,7 @@ pub(crate) enum Unrun {
     Drained,
 }
 
-impl Unrun {
+impl DropReason {
     pub(crate) fn outcome(self) -> Outcome {
         match self {
             Self::Cancelled | Self::Discarded => Outcome::Cancelled,
@@ -67,22 +70,38 @@ impl Unrun {
     }
 }
 
-/// When a scheduled task is due, in the timer's nanoseconds, and then its place among those due at once.
-pub(crate) type TimerKey = (u64, u64);
-
-/// What a waiting task holds of its pool.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Claim {
-    pub(crate) pool: PoolId,
-    pub(crate) name: NameId,
-    /// Where the timer filed it. If it is no longer there, it has moved to the queue.
-    pub(crate) timer_key: Option<TimerKey>,
+/// Where a task was put when it began to wait. If it is no longer there, it has moved to the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Position {
+    Queue,
+    Timer(TimerKey),
+    /// Behind a key or a limit, under this number.
+    Held(u32),
 }
 
-/// The pool that a task waits in.
-pub(crate) trait Owner: Send + Sync {
-    /// Does rules 2 and 3 for a task that was withdrawn from outside the queue.
-    fn let_go(&self, task: &dyn Tracked, claim: &Claim, why: Unrun);
+/// Whether anyone wants a task's result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Interest {
+    /// It has no handle, or the handle was dropped without ever being waited on.
+    #[default]
+    None,
+    Wanted,
+    /// Its caller waited for it, and then dropped the handle.
+    Abandoned,
+}
+
+/// Where a task is, for the search for deadlocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Whereabouts {
+    Waiting {
+        pool: PoolId,
+        name: NameId,
+        is_timer: bool,
+    },
+    OnWorker(WorkerId),
+    /// In no pool, or running on a thread that is no worker.
+    Elsewhere,
+    Ended,
 }
 
 #[derive(Default)]
@@ -90,9 +109,18 @@ enum Phase {
     /// In no pool: on its way in, or in the hands of a rejection handler.
     #[default]
     Detached,
-    Waiting(Claim),
+    Waiting(Place),
     Running(Interrupter),
     Ended,
+}
+
+impl Phase {
+    fn tag_in_queue(&self) -> Option<Tag> {
+        match self {
+            Self::Waiting(Place { tag, position: Position::Queue, .. }) => Some(*tag),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -107,37 +135,73 @@ struct State {
     phase: Phase,
     /// Kept to the end, so that the pool's reference count is seldom touched by its workers.
     owner: Option<Weak<dyn Owner>>,
-    /// While there is a handle, dropping a published result is its business.
-    has_handle: bool,
+    attachments: Attachments,
+    interest: Interest,
     waiter: Option<Waiter>,
 }
 
-/// The proof of having won `withdraw`, with the task's place if it had one.
-pub(crate) struct Withdrawn(pub(crate) Option<(Claim, Weak<dyn Owner>)>);
+/// What the winner of `withdraw` gets.
+pub(crate) struct Withdrawn {
+    /// `None` if it was in no pool.
+    pub(crate) place: Option<(Place, Weak<dyn Owner>)>,
+    pub(crate) attachments: Attachments,
+}
 
 impl Control {
-    pub(super) fn with_handle() -> Self {
-        Self { state: BriefLock::new(State { has_handle: true, ..State::default() }), ..Self::default() }
-    }
-
-    /// False if the task was cancelled before it got here.
     #[inline]
-    pub(crate) fn attach(&self, claim: Claim, owner: Weak<dyn Owner>) -> bool {
-        let mut state = self.state.lock();
-        let detached = matches!(state.phase, Phase::Detached);
-        if detached {
-            (state.phase, state.owner) = (Phase::Waiting(claim), Some(owner));
-        }
-        detached
+    pub(super) fn with_handle() -> Self {
+        Self { state: BriefLock::new(State { interest: Interest::Wanted, ..State::default() }), ..Self::default() }
     }
 
-    pub(crate) fn start(&self, interrupter: Interrupter) -> bool {
-        let phase = &mut self.state.lock().phase;
-        let unclaimed = matches!(phase, Phase::Detached | Phase::Waiting(..));
-        if unclaimed {
-            *phase = Phase::Running(interrupter);
+    /// Records where the task waits, and takes its attachments. False if it was cancelled before it got here.
+    #[must_use]
+    #[inline]
+    pub(crate) fn attach(&self, place: Place, owner: Weak<dyn Owner>, attachments: &mut Attachments) -> bool {
+        let mut state = self.state.lock();
+        let is_detached = matches!(state.phase, Phase::Detached);
+        if is_detached {
+            (state.phase, state.owner) = (Phase::Waiting(place), Some(owner));
+            state.attachments = std::mem::take(attachments);
         }
-        unclaimed
+        is_detached
+    }
+
+    /// Records that a waiting task has moved within its pool. False if it has been withdrawn.
+    #[must_use]
+    pub(crate) fn relocate(&self, change: impl FnOnce(&mut Place, &mut Attachments)) -> bool {
+        let State { phase: Phase::Waiting(place), attachments, .. } = &mut *self.state.lock() else { return false };
+        change(place, attachments);
+        true
+    }
+
+    /// `None` if it has been withdrawn.
+    #[inline]
+    pub(crate) fn start(&self, interrupter: Interrupter) -> Option<Attachments> {
+        let mut state = self.state.lock();
+        if !matches!(state.phase, Phase::Detached | Phase::Waiting(..)) {
+            return None;
+        }
+        state.phase = Phase::Running(interrupter);
+        Some(std::mem::take(&mut state.attachments))
+    }
+
+    /// Its tag, if it waits in the queue.
+    pub(crate) fn tag_in_queue(&self) -> Option<Tag> {
+        self.state.lock().phase.tag_in_queue()
+    }
+
+    /// Like `start`, for a task whose entry stays in the queue, as a tombstone. `None` unless it waits there and
+    /// `may_start`.
+    pub(crate) fn start_out_of_order(
+        &self,
+        run: Interrupter,
+        may_start: impl FnOnce(Tag) -> bool,
+    ) -> Option<(Tag, Attachments)> {
+        let mut state = self.state.lock();
+        let tag = state.phase.tag_in_queue().filter(|&tag| may_start(tag))?;
+        state.phase = Phase::Running(run);
+        self.withdrawn.store(true, Release);
+        Some((tag, std::mem::take(&mut state.attachments)))
     }
 
     /// Takes back a `start` whose thread never came.
@@ -145,58 +209,82 @@ impl Control {
         self.state.lock().phase = Phase::Detached;
     }
 
+    /// `None` if it has started or been withdrawn already.
     #[inline(always)]
     pub(crate) fn withdraw(&self) -> Option<Withdrawn> {
-        let State { phase, owner, .. } = &mut *self.state.lock();
+        let State { phase, owner, attachments, .. } = &mut *self.state.lock();
         if matches!(phase, Phase::Running(_) | Phase::Ended) {
             return None;
         }
         self.withdrawn.store(true, Release);
-        Some(Withdrawn(match std::mem::replace(phase, Phase::Ended) {
-            Phase::Waiting(claim) => Some(claim).zip(owner.take()),
+        let place = match std::mem::replace(phase, Phase::Ended) {
+            Phase::Waiting(place) => Some(place).zip(owner.take()),
             _ => None,
-        }))
+        };
+        Some(Withdrawn { place, attachments: std::mem::take(attachments) })
     }
 
+    #[inline]
     pub(crate) fn is_withdrawn(&self) -> bool {
         self.withdrawn.load(Acquire)
     }
 
-    /// The run in progress, if there is one.
-    pub(crate) fn interrupter(&self) -> Option<Interrupter> {
+    pub(super) fn with_attachments<T>(&self, read: impl FnOnce(&Attachments) -> T) -> T {
+        read(&self.state.lock().attachments)
+    }
+
+    pub(super) fn owner(&self) -> Option<Arc<dyn Owner>> {
+        self.state.lock().owner.as_ref()?.upgrade()
+    }
+
+    /// Interrupts the run in progress, if there is one.
+    pub(crate) fn interrupt_run(&self) {
+        let run = match &self.state.lock().phase {
+            Phase::Running(interrupter) => interrupter.clone(),
+            _ => return,
+        };
+        run.interrupt();
+    }
+
+    pub(crate) fn whereabouts(&self) -> Whereabouts {
         match &self.state.lock().phase {
-            Phase::Running(interrupter) => Some(interrupter.clone()),
-            _ => None,
+            Phase::Waiting(Place { pool, tag, position }) => {
+                Whereabouts::Waiting { pool: *pool, name: tag.name(), is_timer: matches!(position, Position::Timer(_)) }
+            }
+            Phase::Running(run) => run.worker().map_or(Whereabouts::Elsewhere, Whereabouts::OnWorker),
+            Phase::Detached => Whereabouts::Elsewhere,
+            Phase::Ended => Whereabouts::Ended,
         }
     }
 
-    pub(crate) fn claim(&self) -> Option<Claim> {
-        match self.state.lock().phase {
-            Phase::Waiting(claim) => Some(claim),
-            _ => None,
-        }
+    /// Makes the result visible and wakes whoever waits. Unless the result is wanted, the caller must drop it (rule 4).
+    #[inline]
+    pub(crate) fn publish(&self, guard: &PanicGuard) -> Interest {
+        self.publish_if(|_| true, guard).expect("the condition always holds")
     }
 
-    pub(crate) fn publish(&self, shield: &Shield) {
-        self.publish_locked(self.state.lock(), shield);
-    }
-
-    /// Publishes, unless that or dropping the task afterwards could run user code: a waker, or a result's destructor.
-    pub(crate) fn publish_quietly(&self, shield: &Shield) -> bool {
-        let state = self.state.lock();
-        let is_quiet = state.has_handle && !matches!(state.waiter, Some(Waiter::Future(_)));
-        is_quiet.then(|| self.publish_locked(state, shield)).is_some()
+    /// Publishes, unless that could run user code: a waker, or the destructor of an unwanted result.
+    #[inline]
+    pub(crate) fn publish_quietly(&self, guard: &PanicGuard) -> bool {
+        let is_quiet =
+            |state: &State| state.interest == Interest::Wanted && !matches!(state.waiter, Some(Waiter::Future(_)));
+        self.publish_if(is_quiet, guard).is_some()
     }
 
     #[inline(always)]
-    fn publish_locked(&self, mut state: BriefGuard<'_, State>, shield: &Shield) {
+    fn publish_if(&self, condition: impl FnOnce(&State) -> bool, guard: &PanicGuard) -> Option<Interest> {
+        let mut state = self.state.lock();
+        if !condition(&state) {
+            return None;
+        }
         state.phase = Phase::Ended;
-        let waiter = state.waiter.take();
+        let (waiter, interest) = (state.waiter.take(), state.interest);
         self.published.store(true, Release);
         drop(state);
         if let Some(waiter) = waiter {
-            shield.call(|| waiter.wake());
+            guard.call(|| waiter.wake());
         }
+        Some(interest)
     }
 
     #[inline]
@@ -204,35 +292,31 @@ impl Control {
         self.published.load(Acquire)
     }
 
-    pub(super) fn has_handle(&self) -> bool {
-        self.state.lock().has_handle
+    #[inline]
+    pub(super) fn interest(&self) -> Interest {
+        self.state.lock().interest
     }
 
-    /// Check `is_published` afterwards.
-    pub(super) fn drop_handle(&self) {
+    /// For a handle that is being dropped. False if the result is published already, and so is the handle's to drop.
+    pub(super) fn lose_interest(&self, now: Interest) -> bool {
         let mut state = self.state.lock();
-        state.has_handle = false;
+        state.interest = now;
         // A waker left behind would keep its whole future alive until the task ends.
-        let waiter = state.waiter.take();
+        let (waiter, is_published) = (state.waiter.take(), self.is_published());
         drop(state);
         drop(waiter);
+        !is_published
     }
 
-    /// Replaces whoever `publish` would wake. Check `is_published` afterwards.
-    pub(crate) fn set_waiter(&self, waiter: Option<Waiter>) {
-        let replaced = std::mem::replace(&mut self.state.lock().waiter, waiter);
-        drop(replaced);
+    /// Replaces whoever `publish` would wake. False if it is published already, and nobody will be woken.
+    #[inline]
+    pub(crate) fn set_waiter(&self, mut waiter: Option<Waiter>) -> bool {
+        let mut state = self.state.lock();
+        let is_pending = !self.is_published();
+        if is_pending {
+            std::mem::swap(&mut state.waiter, &mut waiter);
+        }
+        drop(state);
+        is_pending
     }
-}
-
-/// Ends a task that has not started. False if it is too late.
-pub(crate) fn abort(task: &dyn Tracked, why: Unrun) -> bool {
-    let Some(Withdrawn(place)) = task.control().withdraw() else { return false };
-    let place: Option<(&Claim, Arc<dyn Owner>)> =
-        place.as_ref().and_then(|(claim, owner)| Some((claim, owner.upgrade()?)));
-    match place {
-        Some((claim, owner)) => owner.let_go(task, claim, why),
-        None => drop(task.abandon(why, false, &Shield::default())),
-    }
-    true
 }

@@ -21,12 +21,12 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::{Interrupted, Seat};
+use super::{Interrupted, RunContext};
 use crate::sync::Deadline;
 
 /// Whether the running task has been asked to stop. Once true, it stays true for the rest of the task.
 pub fn is_interrupted() -> bool {
-    Seat::with_current(Seat::is_interrupted).unwrap_or(false)
+    RunContext::with_current(|run| run.is_interrupted()).unwrap_or(false)
 }
 
 /// Sleeps for `duration`, or until the running task is interrupted.
@@ -49,5 +49,5 @@ pub fn sleep(duration: Duration) -> Result<(), Interrupted> {
 /// ```
 pub fn fail(error: impl Display) {
     let message = error.to_string();
-    Seat::with_current(|seat| seat.fail(message));
+    RunContext::with_current(|run| run.fail(message));
 }

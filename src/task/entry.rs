@@ -1,16 +1,15 @@
 //! A task as the queue holds it.
 
-use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::panic::Location;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::{AlarmGuard, Context, JobCell, NameId, Names, Tracked};
+use super::{Attachments, ClosureCell, NameId, Position, RunContext, Tracked};
 use crate::clock::Stamp;
 use crate::label::{Label, labelled};
-use crate::raw::Job;
-use crate::sync::Deadline;
+use crate::raw::Closure;
 
+/// Where in the user's program a task was submitted.
 pub(crate) type Site = &'static Location<'static>;
 
 labelled! {
@@ -30,24 +29,105 @@ labelled! {
     }
 }
 
-/// A place in the queue's order. It counts in the top 48 bits and wraps, so only differences have meaning.
+/// The right to put one task in the queue. Permits are numbered, which gives the queue's order.
+///
+/// The number is in the top 48 bits and wraps, so permits are compared by their difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticket(pub(crate) u64);
+pub(crate) struct Permit(pub(crate) u64);
 
-impl Ticket {
+impl Permit {
     pub(crate) const STEP: u64 = 1 << 16;
 
-    /// How many tickets after `earlier` this one is.
+    /// How many permits after `earlier` this one is.
     #[inline]
     pub(crate) fn since(self, earlier: Self) -> i64 {
         self.0.wrapping_sub(earlier.0) as i64 >> 16
+    }
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.wrapping_add(Self::STEP))
+    }
+}
+
+impl Ord for Permit {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.since(*other).cmp(&0)
+    }
+}
+
+impl PartialOrd for Permit {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// A task's name, priority, two flags and its permit, in one word.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tag(u64);
+
+impl Tag {
+    const PRIORITY_SHIFT: u32 = 8;
+    const OWN_EXPIRY: u64 = 1 << 10;
+    const TURN: u64 = 1 << 11;
+
+    #[inline]
+    pub(crate) fn new(name: NameId, priority: Priority) -> Self {
+        Self((priority.index() as u64) << Self::PRIORITY_SHIFT | u64::from(name.0))
+    }
+
+    #[inline]
+    pub(crate) fn name(self) -> NameId {
+        NameId(self.0 as u8)
+    }
+
+    /// The priority as an index, highest first.
+    #[inline]
+    pub(crate) fn lane(self) -> usize {
+        (self.0 >> Self::PRIORITY_SHIFT & 0b11) as usize
+    }
+
+    pub(crate) fn priority(self) -> Priority {
+        Priority::ALL[self.lane()]
+    }
+
+    #[inline]
+    pub(crate) fn permit(self) -> Permit {
+        Permit(self.0 & !(Permit::STEP - 1))
+    }
+
+    #[inline]
+    pub(crate) fn set_permit(&mut self, permit: Permit) {
+        self.0 = permit.0 | self.0 & (Permit::STEP - 1);
+    }
+
+    /// Whether it has a deadline of its own in the queue, so that the pool's queue timeout does not apply.
+    #[inline]
+    pub(crate) fn has_own_expiry(self) -> bool {
+        self.0 & Self::OWN_EXPIRY != 0
+    }
+
+    pub(crate) fn set_own_expiry(&mut self) {
+        self.0 |= Self::OWN_EXPIRY;
+    }
+
+    /// Whether it holds the turn of its key or its limited name, which it must pass on when it ends.
+    #[inline]
+    pub(crate) fn has_turn(self) -> bool {
+        self.0 & Self::TURN != 0
+    }
+
+    #[inline]
+    pub(crate) fn set_turn(&mut self, has_turn: bool) {
+        self.0 = self.0 & !Self::TURN | if has_turn { Self::TURN } else { 0 };
     }
 }
 
 pub(crate) enum Body {
     /// Nobody can reach it while it waits, so it needs no allocation and no state.
-    Plain(Job),
-    /// A handle, a deadline or the timer can withdraw it.
+    Plain(Closure),
+    /// A handle or a deadline can withdraw it while it waits.
     Tracked(Arc<dyn Tracked>),
 }
 
@@ -55,35 +135,10 @@ impl Body {
     #[inline]
     pub(crate) fn into_tracked(self) -> Arc<dyn Tracked> {
         match self {
-            Self::Plain(job) => Arc::new(JobCell::new(job)),
+            Self::Plain(closure) => Arc::new(ClosureCell::new(closure)),
             Self::Tracked(task) => task,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Timeouts {
-    pub(crate) queue: Option<Duration>,
-    pub(crate) run: Option<Duration>,
-}
-
-impl Timeouts {
-    pub(crate) fn or(self, fallback: Self) -> Self {
-        Self { queue: self.queue.or(fallback.queue), run: self.run.or(fallback.run) }
-    }
-}
-
-/// What most tasks do without, boxed to keep an [`Entry`] small.
-#[derive(Default)]
-pub(crate) struct Extras {
-    /// The real name of a task that counts as `_other`.
-    pub(crate) full_name: Option<Arc<str>>,
-    /// The task's own timeouts, which follow it if it is offered again.
-    pub(crate) own_timeouts: Timeouts,
-    /// Those, with the pool's filling the gaps.
-    pub(crate) timeouts: Timeouts,
-    pub(crate) expiry: Option<(Deadline, AlarmGuard)>,
-    pub(crate) context: Context,
 }
 
 pub(crate) struct Entry {
@@ -91,76 +146,58 @@ pub(crate) struct Entry {
     pub(crate) site: Site,
     /// When it began to wait.
     pub(crate) stamp: Stamp,
-    /// The ticket, with the priority and the name in its low two bytes.
-    tag: u64,
-    pub(crate) extras: Option<Box<Extras>>,
+    pub(crate) tag: Tag,
+    /// While a tracked task waits, its [`Control`](super::Control) keeps these, so that withdrawing it frees them.
+    pub(crate) attachments: Attachments,
 }
 
 impl Entry {
     #[inline]
     pub(crate) fn new(body: Body, site: Site, name: NameId, priority: Priority) -> Self {
-        let tag = (priority.index() as u64) << 8 | u64::from(name.0);
-        Self { body, site, stamp: Stamp::default(), tag, extras: None }
-    }
-
-    #[inline]
-    pub(crate) fn named(body: Body, site: Site, name: Cow<'static, str>, priority: Priority, names: &Names) -> Self {
-        let id = names.intern_hinted(&name);
-        let mut entry = Self::new(body, site, id, priority);
-        if id == NameId::OTHER {
-            entry.extras().full_name = Some(name.into());
-        }
-        entry
+        Self { body, site, stamp: Stamp::default(), tag: Tag::new(name, priority), attachments: Attachments::default() }
     }
 
     #[inline]
     pub(crate) fn name(&self) -> NameId {
-        NameId(self.tag as u8)
+        self.tag.name()
     }
 
-    #[inline]
-    pub(crate) fn lane(&self) -> usize {
-        ((self.tag >> 8) as u8).into()
+    /// Whether its task has been withdrawn. Such an entry owns nothing of the user's, and may be dropped anywhere.
+    pub(crate) fn is_tombstone(&self) -> bool {
+        matches!(&self.body, Body::Tracked(task) if task.control().is_withdrawn())
     }
 
-    pub(crate) fn priority(&self) -> Priority {
-        Priority::ALL[self.lane()]
-    }
-
-    pub(crate) fn ticket(&self) -> Ticket {
-        Ticket(self.tag & !(Ticket::STEP - 1))
-    }
-
-    #[inline]
-    pub(crate) fn set_ticket(&mut self, ticket: Ticket) {
-        self.tag = ticket.0 | self.tag & (Ticket::STEP - 1);
-    }
-
-    pub(crate) fn extras(&mut self) -> &mut Extras {
-        self.extras.get_or_insert_default()
-    }
-
-    #[inline]
-    pub(crate) fn set_own_timeouts(&mut self, timeouts: Timeouts) {
-        if timeouts != Timeouts::default() {
-            let extras = self.extras();
-            (extras.own_timeouts, extras.timeouts) = (timeouts, timeouts);
+    /// Reads the attachments of a task that is waiting, wherever they are kept. `read` must be brief.
+    pub(crate) fn with_attachments<T>(&self, read: impl FnOnce(&Attachments) -> T) -> T {
+        match &self.body {
+            Body::Tracked(task) if self.attachments.is_empty() => task.control().with_attachments(|kept| read(kept)),
+            _ => read(&self.attachments),
         }
     }
 
+    /// Tells a tracked task that it has moved, with the tag that it has now. False if it has been withdrawn.
     #[inline]
-    pub(crate) fn timeouts(&self) -> Timeouts {
-        self.extras.as_ref().map_or_else(Timeouts::default, |extras| extras.timeouts)
+    pub(crate) fn relocate(&self, position: Position) -> bool {
+        let Body::Tracked(task) = &self.body else { return true };
+        task.control().relocate(|place, _| (place.tag, place.position) = (self.tag, position))
     }
 
-    /// False once it has been withdrawn, and only its husk is left in the queue.
-    pub(crate) fn is_live(&self) -> bool {
-        !matches!(&self.body, Body::Tracked(task) if task.control().is_withdrawn())
+    /// Wins the right to end this task unrun, and takes its attachments back. False if someone else was first.
+    #[must_use]
+    pub(crate) fn claim_unrun(&mut self) -> bool {
+        let Body::Tracked(task) = &self.body else { return true };
+        let Some(withdrawn) = task.control().withdraw() else { return false };
+        self.attachments.restore(withdrawn.attachments);
+        true
     }
 
-    /// Makes the task one that can be withdrawn.
-    pub(crate) fn into_tracked(self) -> (Self, Arc<dyn Tracked>) {
-        let task = self.body.into_tracked();
-        (Self { body: Body::Tracked(task.clone()), ..self }, task)
+    /// Wins the right to run this task, and takes its attachments back. False if it has been withdrawn.
+    #[must_use]
+    #[inline]
+    pub(crate) fn claim_to_run(&mut self, runner: &Arc<RunContext>) -> bool {
+        let Body::Tracked(task) = &self.body else { return true };
+        let Some(attachments) = task.control().start(runner.interrupter()) else { return false };
+        self.attachments.restore(attachments);
+        true
     }
 }

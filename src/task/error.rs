@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 
-use super::Unrun;
+use super::DropReason;
 use crate::callback::{Payload, panic_message};
 
 /// Why a [`TaskHandle`](crate::TaskHandle) has no value.
@@ -30,14 +30,14 @@ pub enum JoinError {
     Drained,
 }
 
-impl From<Unrun> for JoinError {
-    fn from(why: Unrun) -> Self {
+impl From<DropReason> for JoinError {
+    fn from(why: DropReason) -> Self {
         match why {
-            Unrun::Cancelled => Self::Cancelled,
-            Unrun::Discarded => Self::Discarded,
-            Unrun::Evicted => Self::Evicted,
-            Unrun::Expired => Self::Expired,
-            Unrun::Drained => Self::Drained,
+            DropReason::Cancelled => Self::Cancelled,
+            DropReason::Discarded => Self::Discarded,
+            DropReason::Evicted => Self::Evicted,
+            DropReason::Expired => Self::Expired,
+            DropReason::Drained => Self::Drained,
         }
     }
 }
@@ -54,11 +54,6 @@ struct Caught {
 impl Panic {
     pub(super) fn new(payload: Payload) -> Self {
         Self(Box::new(Caught { message: panic_message(&payload).to_owned(), payload: payload.into() }))
-    }
-
-    pub(super) fn is_text(&self) -> bool {
-        let payload = self.0.payload.lock();
-        payload.is::<&str>() || payload.is::<String>()
     }
 
     /// The panic's message, or a placeholder if its payload is not text.

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::cell::Joinable;
-use super::{Control, JoinError, Seat, Unrun, abort};
+use super::run_context::OpenWait;
+use super::{Control, DropReason, Interest, JoinError, RunContext, Site, Tracked, Wait, withdraw};
 use crate::sync::{Deadline, Waiter, spin_until};
 
 /// The result of a submitted task, to block on or to `.await` on any runtime.
@@ -26,45 +28,51 @@ pub struct TaskHandle<T> {
     cell: Arc<dyn Joinable<T>>,
     interrupt_on_drop: bool,
     is_taken: bool,
+    /// Whether anyone has asked for the result before it was there. Dropping the handle then abandons the task.
+    was_awaited: AtomicBool,
+    /// Set while a worker's task polls it.
+    wait: Option<OpenWait>,
 }
 
 impl<T> TaskHandle<T> {
+    #[inline]
     pub(super) fn new(cell: Arc<dyn Joinable<T>>) -> Self {
-        Self { cell, interrupt_on_drop: false, is_taken: false }
+        Self { cell, interrupt_on_drop: false, is_taken: false, was_awaited: false.into(), wait: None }
     }
 
     /// Blocks until the task has ended.
     pub fn join(mut self) -> Result<T, JoinError> {
-        Self::wait_for_any(&[&self], Deadline::Never);
+        self.wait_until(|| Deadline::Never);
         self.take_result()
     }
 
     /// Blocks until the task has ended, or gives the handle back after `timeout`.
     pub fn join_timeout(mut self, timeout: Duration) -> Result<Result<T, JoinError>, Self> {
-        match Self::wait_for_any(&[&self], Deadline::after(timeout)) {
-            Some(_) => Ok(self.take_result()),
-            None => Err(self),
-        }
+        if self.wait_until(|| Deadline::after(timeout)) { Ok(self.take_result()) } else { Err(self) }
     }
 
     /// Whether [`join`](Self::join) would return at once.
     pub fn is_finished(&self) -> bool {
-        self.control().is_published()
+        let is_finished = self.control().is_published();
+        if !is_finished {
+            self.was_awaited.store(true, Relaxed);
+        }
+        is_finished
     }
 
     /// Cancels the task if it has not started, freeing its closure and its place in the queue.
     ///
     /// Returns `true` if this call did so: the task will never run.
     pub fn cancel(&self) -> bool {
-        abort(self.cell.task(), Unrun::Cancelled)
+        withdraw(self.cell.task(), DropReason::Cancelled)
     }
 
     /// Cancels the task if it has not started, and otherwise asks it to stop.
     ///
     /// A running task sees the request through [`current`](crate::current), and is free to ignore it.
     pub fn interrupt(&self) {
-        if let Some(run) = (!self.cancel()).then(|| self.control().interrupter()).flatten() {
-            run.interrupt();
+        if !self.cancel() {
+            self.control().interrupt_run();
         }
     }
 
@@ -76,26 +84,40 @@ impl<T> TaskHandle<T> {
     }
 
     fn take_result(&mut self) -> Result<T, JoinError> {
-        self.is_taken = true;
+        (self.is_taken, self.wait) = (true, None);
         self.cell.take_result()
     }
 
-    fn control(&self) -> &Control {
+    pub(crate) fn control(&self) -> &Control {
         self.cell.task().control()
     }
 
-    /// Blocks until one of `handles` has finished, and gives its index.
-    pub(crate) fn wait_for_any(handles: &[&Self], deadline: Deadline) -> Option<usize> {
-        let finished = || handles.iter().position(|handle| handle.is_finished());
-        if finished().is_some() || deadline.has_passed() || spin_until(|| finished().is_some()) {
-            return finished();
+    pub(crate) fn task(&self) -> Arc<dyn Tracked> {
+        self.cell.clone().into_task()
+    }
+
+    /// Runs the task on this thread now, if it is still queued and this thread is a worker of its pool. It counts as
+    /// if that worker had taken it from the queue. False if it did not run. `submitted` is where and when that was.
+    #[allow(dead_code, reason = "for scopes and maps")]
+    pub(crate) fn run_inline(&self, submitted: (Site, crate::clock::Stamp)) -> bool {
+        RunContext::current_worker().is_some()
+            && self.control().owner().is_some_and(|owner| owner.run_inline(&self.task(), submitted))
+    }
+
+    /// Blocks until the task has ended. False if the deadline came first.
+    #[inline]
+    fn wait_until(&self, deadline: impl FnOnce() -> Deadline) -> bool {
+        if self.is_finished() {
+            return true;
         }
-        handles.iter().for_each(|handle| handle.control().set_waiter(Some(Waiter::this_thread())));
-        Seat::with_current(|seat| seat.set_awaited(handles.iter().map(|handle| handle.cell.clone().downgrade())));
-        let index = deadline.park_until(finished);
-        Seat::with_current(|seat| seat.set_awaited([]));
-        handles.iter().for_each(|handle| handle.control().set_waiter(None));
-        index
+        let (control, deadline) = (self.control(), deadline());
+        let finished = || control.is_published().then_some(());
+        if deadline.has_passed() || spin_until(|| control.is_published()) {
+            return control.is_published();
+        }
+        control.set_waiter(Some(Waiter::this_thread()));
+        let _wait = RunContext::begin_wait(|| Wait::Tasks([Arc::downgrade(&self.task())].into()));
+        deadline.park_until(finished).is_some() || !control.set_waiter(None)
     }
 }
 
@@ -103,25 +125,22 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if !self.is_finished() {
-            self.control().set_waiter(Some(Waiter::Future(cx.waker().clone())));
-        }
-        if self.is_finished() {
+        if self.is_finished() || !self.control().set_waiter(Some(Waiter::Future(cx.waker().clone()))) {
             return Poll::Ready(self.take_result());
         }
-        Seat::with_current(|seat| seat.set_awaited([self.cell.clone().downgrade()]));
+        self.wait = RunContext::begin_wait(|| Wait::Polled(Arc::downgrade(&self.task())));
         Poll::Pending
     }
 }
 
 impl<T> Drop for TaskHandle<T> {
     fn drop(&mut self) {
-        if !self.is_finished() {
-            self.control().drop_handle();
+        if self.is_taken {
+            return;
         }
-        if self.is_finished() {
-            // A task that never ran left nothing of the user's.
-            drop((!self.is_taken && !self.control().is_withdrawn()).then(|| self.take_result()));
+        let interest = if *self.was_awaited.get_mut() { Interest::Abandoned } else { Interest::None };
+        if self.control().is_published() || !self.control().lose_interest(interest) {
+            drop(self.take_result());
         } else if self.interrupt_on_drop {
             self.interrupt();
         }
@@ -130,6 +149,6 @@ impl<T> Drop for TaskHandle<T> {
 
 impl<T> fmt::Debug for TaskHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TaskHandle").field("finished", &self.is_finished()).finish_non_exhaustive()
+        f.debug_struct("TaskHandle").field("finished", &self.control().is_published()).finish_non_exhaustive()
     }
 }

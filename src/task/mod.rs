@@ -1,26 +1,33 @@
-//! A task in each of its forms: queued ([`Entry`]), running ([`Seat`]), awaited ([`TaskHandle`]) and handed back
-//! ([`Task`]). Nothing here knows the pool, except through [`Owner`].
+//! A task in each of its forms: queued ([`Entry`]), running ([`RunContext`]), awaited ([`TaskHandle`]) and handed back
+//! ([`Task`]). Nothing here knows the engine, except through [`Owner`].
 
-mod alarm;
+mod attachments;
 mod cell;
 mod context;
 mod control;
 pub mod current;
 mod entry;
 mod error;
+mod expiry;
 mod handle;
 mod names;
+mod owner;
 mod returned;
-mod seat;
+mod run;
+mod run_context;
+mod span;
 
-pub(crate) use alarm::{Alarm, AlarmGuard, Alarms};
-pub(crate) use cell::{JobCell, with_handle};
-pub(crate) use context::{Carrier, Context};
-pub(crate) use control::{Claim, Control, Crash, Owner, TimerKey, Tracked, Unrun, abort};
+pub(crate) use attachments::{Attachments, Key, Timeouts};
+pub(crate) use cell::{ClosureCell, with_handle};
+pub(crate) use context::{Context, ContextPropagator};
+pub(crate) use control::{Control, Crash, DropReason, Interest, Position, Tracked, Whereabouts};
 pub use entry::Priority;
-pub(crate) use entry::{Body, Entry, Extras, Site, Ticket, Timeouts};
+pub(crate) use entry::{Body, Entry, Permit, Site, Tag};
 pub use error::{Interrupted, JoinError, Panic};
+pub(crate) use expiry::Expiries;
 pub use handle::TaskHandle;
 pub(crate) use names::{NAME_SLOTS, NameId, Names, OTHER};
+pub(crate) use owner::{CallerRun, Owner, Place, TimerKey, withdraw};
 pub use returned::{Rejected, Task};
-pub(crate) use seat::{Interrupter, RunEnd, Seat};
+pub(crate) use run::{Ending, Runner, drop_unrun, run};
+pub(crate) use run_context::{Interrupter, RunContext, Wait, WorkerId};

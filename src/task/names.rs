@@ -11,12 +11,17 @@ pub(crate) const OTHER: &str = "_other";
 /// 32 names of the user's, and the two above.
 pub(crate) const NAME_SLOTS: usize = 34;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NameId(pub(super) u8);
 
 impl NameId {
     pub(crate) const UNNAMED: Self = Self(0);
     pub(crate) const OTHER: Self = Self(NAME_SLOTS as u8 - 1);
+
+    pub(crate) fn from_index(index: usize) -> Self {
+        debug_assert!(index < NAME_SLOTS);
+        Self(index as u8)
+    }
 
     #[inline]
     pub(crate) fn index(self) -> usize {

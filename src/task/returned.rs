@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::panic::{Location, resume_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use super::{Body, Context, Crash, Entry, NameId, Names, Priority, Seat, Site, Timeouts, Unrun, abort};
-use crate::callback::Shield;
-use crate::label::{Outcome, RejectReason};
-use crate::raw::{Job, Runnable};
+use super::{Attachments, Body, CallerRun, Context, ContextPropagator, DropReason, Ending, Entry, Key, NameId, Names};
+use super::{Owner, Priority, RunContext, Runner, Site, Timeouts, drop_unrun, run};
+use crate::callback::PanicGuard;
+use crate::clock::Stamp;
+use crate::label::RejectReason;
+use crate::raw::{Closure, Runnable};
 
 /// A task that was rejected or drained. Run it, [offer it again](crate::ThreadPool::execute_task), or get its data
 /// back.
@@ -16,77 +18,117 @@ use crate::raw::{Job, Runnable};
 pub struct Task(Box<Parts>);
 
 struct Parts {
-    body: UnrunBody,
+    /// `None` once it has been run or offered again.
+    body: Option<Body>,
     name: Arc<str>,
     site: Site,
     priority: Priority,
     timeouts: Timeouts,
-    context: Option<Context>,
+    key: Option<Key>,
+    context: Context,
+    /// The pool that it came out of, and its name there.
+    origin: (Weak<dyn Owner>, NameId),
 }
 
-/// Leaves no handle hanging.
-struct UnrunBody(Option<Body>);
-
-impl UnrunBody {
-    fn take(&mut self) -> Body {
-        self.0.take().expect("taken only by consuming the task")
+/// Leaves no handle hanging. A closure with no handle is the user's own value, so its destructor's panic is theirs.
+impl Drop for Parts {
+    fn drop(&mut self) {
+        let (context, guard) = (std::mem::take(&mut self.context), PanicGuard::default());
+        match self.body.take() {
+            Some(Body::Tracked(task)) if task.control().withdraw().is_some() => {
+                drop_unrun(&*task, context, DropReason::Discarded, &guard);
+            }
+            body => context.discard_after(&guard, || drop(body)),
+        }
     }
 }
 
-impl Drop for UnrunBody {
-    fn drop(&mut self) {
-        if let Some(Body::Tracked(task)) = &self.0 {
-            abort(&**task, Unrun::Discarded);
-        }
+/// A caller has nothing to do around a run but to pass its ending on.
+struct Caller<'a>(&'a mut dyn FnMut(Ending));
+
+impl Runner for Caller<'_> {
+    fn starting(&mut self) -> Stamp {
+        Stamp::now()
+    }
+
+    fn ended(&mut self, ending: Ending) {
+        self.0(ending);
     }
 }
 
 impl Task {
-    pub(crate) fn from_entry(entry: Entry, names: &Names) -> Self {
-        let (id, priority) = (entry.name(), entry.priority());
-        let (name, timeouts, context) = match entry.extras {
-            Some(extras) => (extras.full_name, extras.own_timeouts, Some(extras.context)),
-            None => Default::default(),
-        };
-        let name = name.unwrap_or_else(|| names.label(id));
-        Self(Box::new(Parts { body: UnrunBody(Some(entry.body)), name, site: entry.site, priority, timeouts, context }))
+    /// `names` and `propagators` are those of `owner`, the pool that it comes out of.
+    pub(crate) fn from_entry(
+        entry: Entry,
+        owner: Weak<dyn Owner>,
+        names: &Names,
+        propagators: &[ContextPropagator],
+    ) -> Self {
+        let Entry { body, site, tag, attachments, .. } = entry;
+        let full_name = attachments.extras().and_then(|extras| extras.full_name.clone());
+        Self(Box::new(Parts {
+            body: Some(body),
+            name: full_name.unwrap_or_else(|| names.label(tag.name())),
+            site,
+            priority: tag.priority(),
+            timeouts: attachments.own_timeouts(),
+            key: attachments.key(),
+            context: attachments.into_context().portable(propagators),
+            origin: (owner, tag.name()),
+        }))
     }
 
-    pub(crate) fn into_entry(self, names: &Names) -> Entry {
-        let Parts { mut body, name, site, priority, timeouts, context } = *self.0;
-        let mut entry = Entry::new(body.take(), site, names.intern(&name), priority);
-        entry.set_own_timeouts(timeouts);
+    pub(crate) fn into_entry(mut self, names: &Names) -> Entry {
+        let parts = &mut *self.0;
+        let body = parts.body.take().expect("only consuming a task takes its body");
+        let mut entry = Entry::new(body, parts.site, names.intern(&parts.name), parts.priority);
+        let mut attachments = Attachments::default();
+        attachments.set_own_timeouts(parts.timeouts);
+        attachments.set_context(std::mem::take(&mut parts.context));
+        if let Some(key) = parts.key {
+            attachments.set_key(key);
+        }
         if entry.name() == NameId::OTHER {
-            entry.extras().full_name = Some(name);
+            attachments.extras_mut().full_name = Some(parts.name.clone());
         }
-        if let Some(context) = context {
-            entry.extras().context = context;
-        }
+        entry.attachments = attachments;
         entry
     }
 
-    /// Runs the task on this thread, outside any pool's counts and timeouts.
+    /// Runs the task on this thread, with no timeout and whatever its key or limit. The pool that it came from counts
+    /// it among its [caller runs](crate::TaskStats::caller_runs).
     ///
     /// If a handle still waits for it, that gets the result or the panic. Otherwise the result is dropped and a panic
-    /// is the caller's. A task that was cancelled meanwhile does not run.
-    pub fn run(mut self) {
-        let shield = Shield::default();
-        // Its own seat keeps its interrupts and failures apart from those of a task that calls this.
-        let seat = Arc::new(Seat::default());
-        let _occupied = seat.occupy();
-        seat.begin_run();
-        let context = self.0.context.take().map(|context| context.enter(&shield));
-        match self.0.body.take() {
-            Body::Plain(job) => job.run(),
-            Body::Tracked(task) if task.control().start(seat.interrupter()) => {
-                let verdict = task.run();
-                drop(context);
-                task.finish(if verdict.is_ok() { Outcome::Succeeded } else { Outcome::Panicked }, &shield);
-                if let Err(Crash::Fatal(payload)) = verdict {
-                    resume_unwind(payload);
-                }
+    /// is the caller's. A task that was cancelled meanwhile does not run. Called from another task, it is interrupted
+    /// when that one is.
+    pub fn run(self) {
+        self.run_with_turn(false);
+    }
+
+    /// `has_turn` if the turn of its key or its limited name has been taken for it, and must be passed on.
+    pub(crate) fn run_with_turn(mut self, has_turn: bool) {
+        let parts = &mut *self.0;
+        let (owner, name) = (parts.origin.0.upgrade(), parts.origin.1);
+        let task = CallerRun { name, site: parts.site, turn: has_turn.then_some(parts.key) };
+        let (run_context, mut ran) = (RunContext::nested(), None);
+        let mut run_here = |guard: &PanicGuard, count: &mut dyn FnMut(Ending)| {
+            let is_cancelled = |body: &mut Body| matches!(body, Body::Tracked(task) if task.control().start(run_context.interrupter()).is_none());
+            if let Some(body) = parts.body.take_if(|body| !is_cancelled(body)) {
+                let (_entered, context) = (run_context.enter(), std::mem::take(&mut parts.context));
+                ran = Some(run(body, (context, &[]), &run_context, guard, &mut Caller(count)));
             }
-            Body::Tracked(_) => {}
+        };
+        let guard = PanicGuard::default();
+        match owner {
+            Some(owner) => owner.account_for(task, &mut run_here),
+            None => run_here(&guard, &mut drop),
+        }
+        let Some(ran) = ran else { return };
+        if let Some(task) = ran.task {
+            task.finish(ran.outcome, &guard);
+        }
+        if let Some(payload) = ran.panic {
+            resume_unwind(payload);
         }
     }
 
@@ -102,20 +144,19 @@ impl Task {
 
     /// Gives back the [`Runnable`] inside, or the task itself if it holds something else.
     pub fn downcast<R: Runnable>(mut self) -> Result<R, Task> {
-        let body = match self.0.body.take() {
-            Body::Plain(job) => match job.downcast() {
+        self.0.body = match self.0.body.take() {
+            Some(Body::Plain(closure)) => match closure.downcast() {
                 Ok(runnable) => return Ok(runnable),
-                Err(job) => Body::Plain(job),
+                Err(closure) => Some(Body::Plain(closure)),
             },
             tracked => tracked,
         };
-        self.0.body.0 = Some(body);
         Err(self)
     }
 
-    fn job(&self) -> Option<&Job> {
-        match &self.0.body.0 {
-            Some(Body::Plain(job)) => Some(job),
+    fn closure(&self) -> Option<&Closure> {
+        match &self.0.body {
+            Some(Body::Plain(closure)) => Some(closure),
             _ => None,
         }
     }
@@ -151,6 +192,7 @@ pub struct Rejected {
 fn explain(reason: RejectReason) -> &'static str {
     match reason {
         RejectReason::Saturated => "it is saturated; retry later, or give it more threads or a larger queue",
+        RejectReason::Limited => "too many tasks of its name or key are waiting; retry later, or raise that limit",
         RejectReason::Shutdown => "it has been shut down",
         RejectReason::SpawnFailed => "it could not start a thread; check the thread factory and the process's limits",
     }
@@ -173,7 +215,7 @@ impl Rejected {
 
     /// Looks at the task's data, if it is an `R`.
     pub fn downcast_ref<R: Runnable + Sync>(&self) -> Option<&R> {
-        self.task.job()?.downcast_ref()
+        self.task.closure()?.downcast_ref()
     }
 
     /// Takes the task out.

@@ -81,7 +81,7 @@ impl<'de> Visitor<'de> for Draft {
         while let Some(Key { index, spelling }) = map.next_key()? {
             let key = KEYS[index];
             if let Some(first) = &seen[index] {
-                let twice = format_args!("duplicate field `{key}`, given as {first:?} and as {spelling:?}: keep one");
+                let twice = format!("duplicate field `{key}`, given as {first:?} and as {spelling:?}: keep one");
                 return Err(A::Error::custom(twice));
             }
             seen[index] = Some(spelling);

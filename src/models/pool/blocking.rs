@@ -3,7 +3,7 @@
 use std::task::{Context, Waker};
 
 use super::check;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::{Builder, Queue, RejectReason, Rejection, ThreadPool};
 
 fn submit_from_threads(pool: &ThreadPool, threads: usize) {

@@ -2,7 +2,7 @@
 
 use super::check;
 use crate::Queue;
-use crate::models::props::*;
+use crate::models::support::*;
 
 #[test]
 fn a_caller_who_has_joined_one_task_can_submit_the_next() {

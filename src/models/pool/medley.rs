@@ -7,7 +7,7 @@ use shuttle::rand::{Rng, thread_rng};
 
 use super::check;
 use super::timer::ended;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::sync::JoinHandle;
 use crate::{Growth, Priority, Queue, Rejection, ScheduledPool, TaskHandle, ThreadPool, WorkerThread};
 

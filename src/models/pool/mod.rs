@@ -2,11 +2,11 @@
 
 mod blocking;
 mod handoff;
-mod launch;
 mod medley;
 mod observing;
 mod shutdown;
 mod sizing;
+mod spawning;
 mod timer;
 mod withdrawal;
 
@@ -15,7 +15,7 @@ use std::time::Duration;
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
 use shuttle::{Config, FailurePersistence, MaxSteps, Runner};
 
-use super::props::execute;
+use super::support::execute;
 
 /// Executions for each scheduler. `GLASSPOOL_MODEL_EFFORT` multiplies it, for a longer search.
 const EXECUTIONS: usize = 500;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::check;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::{Queue, Registry, Rejection};
 
 #[test]

@@ -1,7 +1,7 @@
 //! Shutting down while tasks arrive.
 
 use super::check;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::{JoinError, Queue, current};
 
 #[test]

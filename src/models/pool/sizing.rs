@@ -1,7 +1,7 @@
 //! Workers that come and go while tasks arrive.
 
 use super::check;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::{Growth, Queue, ThreadPool};
 
 /// Gives the pool tasks that all wait for each other, each from a thread of its own.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::check;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::{PeriodicEnd, ScheduledBuilder, ScheduledPool, Stats};
 
 fn started(builder: ScheduledBuilder) -> ScheduledPool {

@@ -1,7 +1,7 @@
 //! The ways out of the queue, against each other.
 
 use super::check;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::{JoinError, Queue, Rejection, Stats, current};
 
 /// The counter for a task that ended with `error`.

@@ -2,7 +2,7 @@
 
 use super::{check, race};
 use crate::Queue;
-use crate::models::props::*;
+use crate::models::support::*;
 
 #[test]
 fn a_submitter_sees_shutdown_or_is_seen() {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{check, race};
-use crate::callback::Shield;
-use crate::models::props::*;
-use crate::task::{Body, Seat, Tracked, Unrun, abort, with_handle};
+use crate::callback::PanicGuard;
+use crate::models::support::*;
+use crate::task::{Body, DropReason, RunContext, Tracked, abort, with_handle};
 use crate::{JoinError, Outcome, TaskHandle};
 
 fn tracked(tally: &Tally) -> (Arc<dyn Tracked>, TaskHandle<()>) {
@@ -15,10 +15,10 @@ fn tracked(tally: &Tally) -> (Arc<dyn Tracked>, TaskHandle<()>) {
 
 /// What a worker does with a task. False if it came too late.
 fn run(task: &Arc<dyn Tracked>) -> bool {
-    let has_started = task.control().start(Arc::new(Seat::default()).interrupter());
+    let has_started = task.control().start(Arc::new(RunContext::default()).interrupter());
     if has_started {
         assert!(task.run().is_ok());
-        task.finish(Outcome::Succeeded, &Shield::default());
+        task.finish(Outcome::Succeeded, &PanicGuard::default());
     }
     has_started
 }
@@ -30,7 +30,7 @@ fn one_of_run_cancel_and_evict_wins() {
         let (task, handle) = tracked(&tally);
         let wins = race(|| {
             let worker = spawn_with(&task, run);
-            let evicter = spawn_with(&task, |task| abort(&**task, Unrun::Evicted));
+            let evicter = spawn_with(&task, |task| abort(&**task, DropReason::Evicted));
             (handle.cancel(), worker.join(), evicter.join())
         });
         match (wins, handle.join(), tally.runs()) {

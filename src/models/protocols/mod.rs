@@ -1,17 +1,17 @@
 //! The protocols that rest on memory orderings, under loom.
 
 mod admission;
+mod blocked;
+mod capacity;
 mod control;
-mod gate;
-mod room;
-mod shelf;
+mod queue;
 mod waking;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use super::props::{execute, settle};
+use super::support::{execute, settle};
 use crate::sync::Relaxed;
 
 /// Runs `model` in every way that its [`race`] can go with at most this many `preemptions`.

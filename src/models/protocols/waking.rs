@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{check, race};
 use crate::Queue;
-use crate::models::props::*;
+use crate::models::support::*;
 use crate::sync::{AtomicBool, Relaxed};
 
 #[test]

@@ -23,7 +23,7 @@ pub(crate) use mutex::holds_a_lock;
 pub(crate) use mutex::{Mutex, Mutex as BriefLock, MutexGuard, MutexGuard as BriefGuard};
 pub(crate) use queue::SegQueue;
 pub(crate) use thread::{JoinHandle, Thread, has_finished, park};
-pub(crate) use world::{Counter, now};
+pub(crate) use world::{counter_nanos, now};
 
 macro_rules! per_thread {
     ($(#[$doc:meta])* static $name:ident: $kind:ty = $init:expr;) => {

@@ -45,7 +45,7 @@ fn with<T>(f: impl FnOnce(&mut World) -> T) -> T {
     WORLD.with(|world| f(&mut world.borrow_mut()))
 }
 
-/// Begins an execution, in which each reading of a [`Counter`] is `tick` after the last.
+/// Begins an execution, in which each reading of [`counter_nanos`] is `tick` after the last.
 pub(crate) fn reset(tick: Duration) {
     with(|world| *world = World::new(tick));
 }
@@ -104,23 +104,10 @@ pub(crate) fn now() -> Instant {
     with(|world| world.origin + world.elapsed)
 }
 
-/// Stands in for the CPU's counter. It counts nanoseconds.
-#[derive(Clone, Debug)]
-pub(crate) struct Counter;
-
-impl Counter {
-    pub(crate) fn new() -> Self {
-        Self
-    }
-
-    pub(crate) fn raw(&self) -> u64 {
-        with(|world| {
-            world.counter += world.tick;
-            world.counter.as_nanos() as u64
-        })
-    }
-
-    pub(crate) fn delta_as_nanos(&self, start: u64, end: u64) -> u64 {
-        end - start
-    }
+/// Stands in for the CPU's counter.
+pub(crate) fn counter_nanos() -> u64 {
+    with(|world| {
+        world.counter += world.tick;
+        world.counter.as_nanos() as u64
+    })
 }

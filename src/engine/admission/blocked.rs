@@ -1,0 +1,225 @@
+//! Submitters who wait for room, in order of arrival.
+//!
+//! They stand in lines, and only the head of a line tries. It sets `wants_room` and then offers its task; whoever makes
+//! room does so and then reads `wants_room`. Both are `SeqCst`, so the head finds the room or is woken. A head that leaves
+//! wakes the next.
+//!
+//! Each [`Obstacle`] has lines of its own, so that a submitter who is over a limit holds up nobody else. Threads and
+//! futures stand apart too, or a thread could block behind a future that only it can poll.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Duration;
+
+use crate::callback::PanicGuard;
+use crate::clock::Stamp;
+use crate::sync::{AtomicBool, AtomicUsize, CachePadded, Mutex, SeqCst, Waiter};
+use crate::task::{Key, NameId};
+
+/// The most waiters that are visited under one hold of the lock.
+const BATCH: usize = 64;
+
+/// What keeps a task out of a running pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Obstacle {
+    /// There is no free worker, no room in the queue and no thread left to start.
+    Full,
+    /// A future cannot wait on this thread for a worker to start. It stands in the line for `Full`.
+    SlowStart,
+    /// The limit on its name.
+    Name(NameId),
+    /// The limit on its key.
+    Key(Key),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    Thread,
+    Future,
+}
+
+type Line = (Obstacle, Kind);
+
+#[derive(Default)]
+pub(in crate::engine) struct BlockedSubmitters {
+    wants_room: CachePadded<AtomicBool>,
+    /// How many wait on account of a name or a key.
+    over_a_limit: CachePadded<AtomicUsize>,
+    lines: CachePadded<Mutex<Lines>>,
+}
+
+#[derive(Default)]
+struct Lines {
+    /// By line and then by arrival. A waiter is taken out to be woken, and put back when it listens again.
+    waiting: BTreeMap<(Line, u64), Option<Waiter>>,
+    last_id: u64,
+    /// The sum of the stamps at which they began to wait, which spares a scrape a visit to each.
+    began_nanos: u128,
+    /// How long those who have left waited, in all.
+    past_waits: Duration,
+}
+
+impl Lines {
+    fn head(&mut self, line: Line) -> Option<(u64, &mut Option<Waiter>)> {
+        self.waiting.range_mut((line, 0)..=(line, u64::MAX)).next().map(|((_, id), waiter)| (*id, waiter))
+    }
+
+    fn take_heads(&mut self, obstacle: Obstacle) -> [Option<Waiter>; 2] {
+        [Kind::Thread, Kind::Future].map(|kind| self.head((obstacle, kind))?.1.take())
+    }
+}
+
+fn wake(waiters: impl IntoIterator<Item = Option<Waiter>>, guard: &PanicGuard) {
+    for waiter in waiters.into_iter().flatten() {
+        guard.call(|| waiter.wake());
+    }
+}
+
+impl BlockedSubmitters {
+    #[inline]
+    pub(in crate::engine) fn wants_room(&self) -> bool {
+        self.wants_room.load(SeqCst)
+    }
+
+    /// Call after making room in the pool. Runs wakers.
+    #[inline]
+    pub(in crate::engine) fn offer_room(&self, guard: &PanicGuard) {
+        if self.wants_room() && self.wants_room.swap(false, SeqCst) {
+            let heads = self.lines.lock().take_heads(Obstacle::Full);
+            wake(heads, guard);
+        }
+    }
+
+    #[inline]
+    pub(in crate::engine) fn is_any_over_a_limit(&self) -> bool {
+        self.over_a_limit.load(SeqCst) > 0
+    }
+
+    /// Call after a task of this name and key has started or ended. Runs wakers.
+    pub(in crate::engine) fn offer_turn(&self, name: NameId, key: Option<Key>, guard: &PanicGuard) {
+        for obstacle in [Obstacle::Name(name)].into_iter().chain(key.map(Obstacle::Key)) {
+            let heads = self.lines.lock().take_heads(obstacle);
+            wake(heads, guard);
+        }
+    }
+
+    /// Has everyone look at the pool's state and settings again.
+    pub(in crate::engine) fn wake_all(&self, guard: &PanicGuard) {
+        let mut after = Unbounded;
+        loop {
+            let mut lines = self.lines.lock();
+            let batch = lines.waiting.range_mut((after, Unbounded)).take(BATCH);
+            let (places, waiters): (Vec<_>, Vec<_>) = batch.map(|(place, waiter)| (*place, waiter.take())).unzip();
+            drop(lines);
+            wake(waiters, guard);
+            let Some(&last) = places.get(BATCH - 1) else { return };
+            after = Excluded(last);
+        }
+    }
+
+    pub(super) fn has_futures_behind(&self, obstacle: Obstacle) -> bool {
+        self.lines.lock().head((obstacle, Kind::Future)).is_some()
+    }
+
+    /// How many wait now, and how long all have waited so far.
+    pub(in crate::engine) fn read(&self) -> (usize, Duration) {
+        let lines = self.lines.lock();
+        let nanos = (u128::from(Stamp::now().0) * lines.waiting.len() as u128).saturating_sub(lines.began_nanos);
+        let current = Duration::new((nanos / 1_000_000_000) as u64, (nanos % 1_000_000_000) as u32);
+        (lines.waiting.len(), lines.past_waits + current)
+    }
+
+    pub(super) fn join<'a>(&'a self, obstacle: Obstacle, kind: Kind, guard: &'a PanicGuard) -> Submitter<'a> {
+        let mut lines = self.lines.lock();
+        lines.last_id += 1;
+        let submitter =
+            Submitter { all: self, guard, line: line_of(obstacle, kind), id: lines.last_id, since: Stamp::now() };
+        lines.began_nanos += u128::from(submitter.since.0);
+        submitter.enter_line(&mut lines);
+        submitter
+    }
+}
+
+fn line_of(obstacle: Obstacle, kind: Kind) -> Line {
+    (if obstacle == Obstacle::SlowStart { Obstacle::Full } else { obstacle }, kind)
+}
+
+/// A place in a line, given up on drop.
+pub(super) struct Submitter<'a> {
+    all: &'a BlockedSubmitters,
+    guard: &'a PanicGuard,
+    line: Line,
+    id: u64,
+    since: Stamp,
+}
+
+impl Submitter<'_> {
+    /// Has `waiter` woken when it is worth trying again. True if this is the head of its line, and should try now.
+    pub(super) fn listen(&self, waiter: Waiter) -> bool {
+        let mut lines = self.all.lines.lock();
+        let is_head = lines.head(self.line).is_some_and(|(id, _)| id == self.id);
+        let replaced = lines.waiting.insert((self.line, self.id), Some(waiter));
+        drop(lines);
+        drop(replaced);
+        if is_head && self.line.0 == Obstacle::Full {
+            self.all.wants_room.store(true, SeqCst);
+        }
+        is_head
+    }
+
+    /// False if it has been woken since `listen`.
+    pub(super) fn is_listening(&self) -> bool {
+        self.all.lines.lock().waiting[&(self.line, self.id)].is_some()
+    }
+
+    /// Moves to the line for `obstacle`, keeping its time of arrival. If it moved, it must `listen` and try again.
+    pub(super) fn wait_behind(&mut self, obstacle: Obstacle) -> Moved {
+        let line = line_of(obstacle, self.line.1);
+        if line == self.line {
+            return Moved::No;
+        }
+        let mut lines = self.all.lines.lock();
+        let [own, next] = self.leave_line(&mut lines);
+        self.line = line;
+        self.enter_line(&mut lines);
+        drop(lines);
+        drop(own);
+        wake([next], self.guard);
+        Moved::Yes
+    }
+
+    fn enter_line(&self, lines: &mut Lines) {
+        lines.waiting.insert((self.line, self.id), None);
+        if self.line.0 != Obstacle::Full {
+            self.all.over_a_limit.fetch_add(1, SeqCst);
+        }
+    }
+
+    /// Gives its own waiter, to drop, and the new head's, to wake.
+    fn leave_line(&self, lines: &mut Lines) -> [Option<Waiter>; 2] {
+        if self.line.0 != Obstacle::Full {
+            self.all.over_a_limit.fetch_sub(1, SeqCst);
+        }
+        let own = lines.waiting.remove(&(self.line, self.id)).flatten();
+        let next = lines.head(self.line).filter(|(id, _)| *id > self.id).and_then(|(_, waiter)| waiter.take());
+        [own, next]
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Moved {
+    Yes,
+    No,
+}
+
+impl Drop for Submitter<'_> {
+    fn drop(&mut self) {
+        let mut lines = self.all.lines.lock();
+        let [own, next] = self.leave_line(&mut lines);
+        lines.began_nanos -= u128::from(self.since.0);
+        lines.past_waits += self.since.elapsed();
+        drop(lines);
+        wake([next], self.guard);
+        drop(own);
+    }
+}

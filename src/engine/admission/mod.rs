@@ -1,0 +1,274 @@
+//! Taking a task in.
+//!
+//! [`offer`] asks `decision` where the task goes and carries that out. A task that is refused comes back to the pool's
+//! rejection policy, which uses `waiting` to wait for room, and `refusal` to count it or to evict another.
+
+mod blocked;
+mod capacity;
+mod decision;
+pub(crate) mod refusal;
+pub(crate) mod waiting;
+
+pub(super) use blocked::BlockedSubmitters;
+pub(crate) use blocked::Obstacle;
+pub(crate) use capacity::Capacity;
+use decision::{Afterwards, Attempt, Decider, Decision};
+
+use super::Engine;
+use super::completion::{self, Origin};
+use super::deadlines::watchdog;
+use super::holding::turn_taking::{self, Admission};
+use super::limits::Sizes;
+use super::state::lifecycle;
+use super::workers::spawn;
+use crate::clock::Stamp;
+use crate::event::{EventKind, PendingEvent};
+use crate::label::{RejectReason, StartFailure, StartReason};
+use crate::raw::Closure;
+use crate::task::{Body, Context, Entry, NameId, Permit, Place, Position, Priority, Site};
+
+/// A task that was not taken. Nothing has been counted for it yet.
+pub(crate) struct Refused {
+    pub(crate) entry: Entry,
+    pub(crate) reason: RejectReason,
+    /// What would have to make way for it, if waiting could help.
+    pub(crate) obstacle: Option<Obstacle>,
+}
+
+impl Refused {
+    pub(super) fn new(entry: Entry, reason: RejectReason) -> Self {
+        Self { entry, reason, obstacle: (reason == RejectReason::Saturated).then_some(Obstacle::Full) }
+    }
+}
+
+/// Whether an offer may wait while a thread starts. It matters only where user code takes part in a start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Caller {
+    MayBlock,
+    MustNotBlock,
+}
+
+/// Attaches the submitter's context to a new task.
+#[inline]
+pub(crate) fn capture_context(engine: &Engine, entry: &mut Entry) {
+    if Context::is_wanted(&engine.propagators) {
+        entry.attachments.set_context(Context::capture(&engine.propagators, &engine.guard));
+    }
+}
+
+/// `capture_context` and `offer`, for a new task with no handle, no key and no timeouts of its own.
+///
+/// It takes `closure` only once it has a permit: moving a value that has only just been written stalls the CPU.
+#[inline(always)]
+pub(crate) fn offer_plain(
+    engine: &Engine,
+    closure: &mut Option<Closure>,
+    (site, name, priority): (Site, NameId, Priority),
+) -> Result<(), Refused> {
+    let mut entry = || Entry::new(Body::Plain(closure.take().expect("a closure is given")), site, name, priority);
+    let sizes = engine.limits.sizes();
+    let needs_watchdog = sizes.has_timeouts() && !engine.watchdog.is_started();
+    let is_limited = sizes.has_task_limits() && engine.holding.turns.is_limited(name);
+    if needs_watchdog || is_limited || engine.events.has_listeners() || Context::is_wanted(&engine.propagators) {
+        let mut entry = entry();
+        capture_context(engine, &mut entry);
+        return offer(engine, entry);
+    }
+    let stamp = Stamp::now();
+    match decider(engine).decide(sizes, Attempt::default()) {
+        Decision::Queue(permit, sizes) => {
+            engine.counters.count_accepted(name);
+            let mut entry = Entry { stamp, ..entry() };
+            entry.tag.set_permit(permit);
+            push(engine, entry, sizes);
+            Ok(())
+        }
+        decision => carry_out(engine, decision, Entry { stamp, ..entry() }, Caller::MayBlock),
+    }
+}
+
+#[inline(never)]
+pub(crate) fn offer(engine: &Engine, entry: Entry) -> Result<(), Refused> {
+    offer_as(engine, entry, Caller::MayBlock)
+}
+
+#[inline(always)]
+pub(super) fn offer_as(engine: &Engine, mut entry: Entry, caller: Caller) -> Result<(), Refused> {
+    entry.stamp = Stamp::now();
+    let sizes = engine.limits.sizes();
+    if !watchdog::can_enforce_timeouts(engine, &entry, sizes) {
+        return Err(Refused::new(entry, RejectReason::SpawnFailed));
+    }
+    if turn_taking::applies_to(engine, &entry, sizes) {
+        return offer_in_turn(engine, entry, sizes, caller);
+    }
+    place(engine, entry, sizes, caller)
+}
+
+#[inline(never)]
+fn offer_in_turn(engine: &Engine, entry: Entry, sizes: Sizes, caller: Caller) -> Result<(), Refused> {
+    match turn_taking::admit(engine, entry, sizes) {
+        Admission::Held => Ok(()),
+        Admission::Refused(refused) => Err(refused),
+        Admission::HasTurn(entry) => place(engine, entry, sizes, caller).map_err(|mut refused| {
+            turn_taking::give_up(engine, &mut refused.entry);
+            refused
+        }),
+    }
+}
+
+/// Gives a runnable task to a new thread or to the queue.
+#[inline(always)]
+fn place(engine: &Engine, entry: Entry, sizes: Sizes, caller: Caller) -> Result<(), Refused> {
+    match decider(engine).decide(sizes, Attempt::default()) {
+        Decision::Queue(permit, sizes) => {
+            enqueue(engine, entry, permit, sizes);
+            Ok(())
+        }
+        decision => carry_out(engine, decision, entry, caller),
+    }
+}
+
+#[inline(always)]
+fn decider(engine: &Engine) -> Decider<'_> {
+    Decider { word: &engine.state.word, limits: &engine.limits, capacity: &engine.capacity, workers: &engine.workers }
+}
+
+/// Goes on deciding until the task is taken or refused.
+#[cold]
+fn carry_out(engine: &Engine, mut decision: Decision, mut entry: Entry, caller: Caller) -> Result<(), Refused> {
+    let mut attempt = Attempt::default();
+    let would_block = caller == Caller::MustNotBlock && engine.spawner.runs_user_code();
+    let slow_start = |entry| Refused { entry, reason: RejectReason::Saturated, obstacle: Some(Obstacle::SlowStart) };
+    loop {
+        match decision {
+            Decision::Queue(permit, sizes) => {
+                enqueue(engine, entry, permit, sizes);
+                return Ok(());
+            }
+            Decision::Refuse(reason) => return Err(Refused::new(entry, reason)),
+            Decision::Retry => {}
+            Decision::StartCore | Decision::StartOverflow if would_block => return Err(slow_start(entry)),
+            Decision::StartCore | Decision::StartOverflow => {
+                let mut first = Some(entry);
+                let started = start_worker(engine, matches!(decision, Decision::StartCore), &mut first);
+                attempt.spawn_failed |= started == Err(StartFailure::Spawn);
+                let Some(unplaced) = first else { return Ok(()) };
+                entry = unplaced;
+            }
+            Decision::GiveBack(afterwards) => {
+                give_back_permit(engine);
+                match afterwards {
+                    Afterwards::Retry => {}
+                    Afterwards::AwaitSpawn if would_block => return Err(slow_start(entry)),
+                    Afterwards::AwaitSpawn => attempt.has_timed_out |= !spawn::await_pending(engine),
+                    Afterwards::RefuseForWantOfThread => return Err(Refused::new(entry, RejectReason::SpawnFailed)),
+                }
+            }
+        }
+        decision = decider(engine).decide(engine.limits.sizes(), attempt);
+    }
+}
+
+/// Takes the task out of `task` if the new worker will run it first.
+fn start_worker(engine: &Engine, is_below_floor: bool, task: &mut Option<Entry>) -> Result<(), StartFailure> {
+    let sizes = engine.limits.sizes();
+    if !is_below_floor {
+        return spawn::add_worker(engine, StartReason::Overflow, sizes.max(), task);
+    }
+    let is_core = sizes.floor() == sizes.core() || engine.state.word.load().workers() < sizes.core();
+    let reason = if is_core { StartReason::Core } else { StartReason::Backlog };
+    // As in Java, a task that starts a core thread overtakes the queue.
+    let may_overtake = sizes.core() > 0 && !engine.limits.is_single();
+    let first = if may_overtake || engine.capacity.pending() == 0 { task } else { &mut None };
+    spawn::add_worker(engine, reason, sizes.floor(), first)
+}
+
+/// Others may have been refused, or the pool kept from ending, on account of the permit.
+#[cold]
+pub(super) fn give_back_permit(engine: &Engine) {
+    engine.capacity.release();
+    engine.blocked.offer_room(&engine.guard);
+    lifecycle::try_terminate(engine);
+}
+
+/// Counts a task as taken. Runs no user code.
+#[inline]
+pub(super) fn record_accepted(engine: &Engine, name: NameId) -> Option<PendingEvent> {
+    engine.counters.count_accepted(name);
+    engine.events.has_listeners().then(|| record_accepted_event(engine, name))
+}
+
+#[inline(never)]
+fn record_accepted_event(engine: &Engine, name: NameId) -> PendingEvent {
+    engine.events.record(EventKind::TaskAccepted { task: engine.names().label(name) })
+}
+
+#[inline(always)]
+fn enqueue(engine: &Engine, entry: Entry, permit: Permit, sizes: Sizes) {
+    let accepted = record_accepted(engine, entry.name());
+    let cancelled = put_in_queue(engine, entry, permit, sizes);
+    engine.notify(accepted);
+    if let Some(cancelled) = cancelled {
+        cancelled.finish(engine, completion::Disposal::Drop);
+    }
+}
+
+/// Puts an accepted task in the queue, and runs no user code. If it was cancelled on its way here, it is counted as such
+/// instead, and the caller must finish its ending.
+#[inline(always)]
+pub(super) fn put_in_queue(
+    engine: &Engine,
+    mut entry: Entry,
+    permit: Permit,
+    sizes: Sizes,
+) -> Option<Box<completion::Removed>> {
+    entry.tag.set_permit(permit);
+    match begin_wait(engine, entry, Position::Queue) {
+        Ok(entry) => push(engine, entry, sizes),
+        Err(entry) => return Some(Box::new(completion::remove_resolved(engine, entry, Origin::Queue))),
+    }
+    None
+}
+
+/// Sets the task's own deadline going, if it has one, and lets its handle find it at `position`. Gives the entry back as
+/// an error if its task has been cancelled.
+#[inline(always)]
+pub(super) fn begin_wait(engine: &Engine, mut entry: Entry, position: Position) -> Result<Entry, Entry> {
+    let own_timeout =
+        entry.attachments.extras().and_then(|e| e.own_timeouts.or(e.pool_timeouts.unwrap_or_default()).queue);
+    let mut deadline = None;
+    if let Some(timeout) = own_timeout.filter(|_| !matches!(position, Position::Timer(_))) {
+        let (task, at) = (entry.body.into_tracked(), entry.stamp.plus(timeout));
+        (entry.body, deadline) = (Body::Tracked(task.clone()), Some((at, task)));
+        entry.tag.set_own_expiry();
+    }
+    if let Body::Tracked(task) = &entry.body {
+        let place = Place { pool: engine.id, tag: entry.tag, position };
+        if !task.control().attach(place, engine.as_owner(), &mut entry.attachments) {
+            return Err(entry);
+        }
+    }
+    // Only now, or the watchdog could expire the task while it is in no pool.
+    if let Some((at, task)) = deadline {
+        watchdog::expire_at(engine, at, &task);
+    }
+    Ok(entry)
+}
+
+/// Publishes an entry whose permit is set, and tells a worker and the watchdog.
+#[inline(always)]
+pub(super) fn push(engine: &Engine, entry: Entry, sizes: Sizes) {
+    let stamp = entry.stamp;
+    engine.queue.push(entry);
+    // The fence in here also comes between the push and the watchdog's word (rule 2 in `deadlines`).
+    engine.idle.notify();
+    if sizes.has_timeouts() {
+        watchdog::look_by(engine, engine.deadlines.pool_queue_deadline(stamp));
+    }
+}
+
+/// Frees the tombstones that withdrawn tasks have left in the queue.
+pub(crate) fn purge(engine: &Engine) {
+    engine.queue.purge();
+}

@@ -1,0 +1,144 @@
+//! Looking at a pool from outside. Nothing here changes what becomes of a task.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::Engine;
+use super::deadlines::watchdog;
+use super::holding::schedule;
+use crate::clock::Stamp;
+use crate::config::Queue;
+use crate::raw::ThreadProbe;
+use crate::stats::{Stats, TaskInfo};
+use crate::sync::Acquire;
+use crate::task::{Entry, NameId};
+
+pub(crate) fn stats(engine: &Engine) -> Stats {
+    // With every worker busy, nobody else would notice that scheduled tasks are late.
+    schedule::promote_all_due(engine);
+    read_stats(engine)
+}
+
+/// Like `stats`, for a thread that must run no user code.
+pub(crate) fn stats_quietly(engine: &Engine) -> Stats {
+    schedule::promote_all_due_with(engine, |event| watchdog::notify_later(engine, event));
+    read_stats(engine)
+}
+
+fn read_stats(engine: &Engine) -> Stats {
+    let mut stats = read_counters(engine);
+    if stats.queued > 0 {
+        let (in_queue, held) = oldest_waits(engine);
+        stats.oldest_queued = in_queue.max(held);
+    }
+    stats
+}
+
+/// How long the oldest task that waits for a worker has waited, and the oldest that is held behind a key or a limit.
+///
+/// A task that was held counts its time from when it was accepted, even once it is in the queue.
+pub(crate) fn oldest_waits(engine: &Engine) -> (Duration, Duration) {
+    let oldest = |stamps: Vec<Stamp>| stamps.into_iter().min().map_or(Duration::ZERO, Stamp::elapsed);
+    let held = if engine.capacity.held() > 0 { engine.holding.turns.peek(1, |entry| entry.stamp) } else { Vec::new() };
+    (oldest(engine.queue.peek(1, |entry| entry.stamp)), oldest(held))
+}
+
+/// All of the statistics that can be had without looking into the queue.
+pub(super) fn read_counters(engine: &Engine) -> Stats {
+    // The state first: if it is Terminated, what follows is final.
+    let mut stats = Stats::empty(&engine.name, engine.state.current());
+    engine.limits.read(|config| {
+        (stats.core_threads, stats.max_threads) = (config.core_threads, config.reachable_threads());
+        stats.keep_alive = config.keep_alive;
+        stats.queue_capacity = if let Queue::Bounded(capacity) = config.queue { Some(capacity) } else { None };
+    });
+    read_workers(engine, &mut stats);
+
+    let now = Stamp::now();
+    engine.peak.record(now, stats.queued);
+    stats.queue_peak = engine.peak.read(now);
+    (stats.blocked_submitters, stats.submit_blocked) = engine.blocked.read();
+    stats.events_dropped = engine.events.dropped();
+    stats.callback_panics = engine.guard.panics();
+    stats.incidents = engine.incidents.count();
+    read_holding(engine, &mut stats);
+    stats
+}
+
+fn read_workers(engine: &Engine, stats: &mut Stats) {
+    let workers = engine.workers.lock();
+    let counters: Vec<_> = workers.iter().map(|worker| &worker.counters).collect();
+    engine.counters.read_into(stats, workers.retired(), &counters);
+    stats.threads = workers.iter().filter(|worker| !worker.is_dying.load(Acquire)).count().max(stats.active_threads);
+    stats.largest_threads = workers.largest();
+    let cpu = || workers.iter().filter_map(|worker| worker.cpu_time()).sum::<Duration>() + workers.retired().cpu;
+    stats.cpu = ThreadProbe::SUPPORTED.then(cpu);
+}
+
+fn read_holding(engine: &Engine, stats: &mut Stats) {
+    let place_of = |stats: &Stats, name: NameId| {
+        let label = engine.names().label(name);
+        stats.tasks.iter().position(|task| *task.name == *label)
+    };
+    if let Some(timers) = engine.holding.timers() {
+        stats.scheduled = Some(timers.len());
+        for (name, schedule) in timers.health_by_name() {
+            if let Some(place) = place_of(stats, name) {
+                stats.tasks[place].schedule = Some(schedule);
+            }
+        }
+    }
+    if engine.capacity.held() > 0 {
+        for (name, held) in engine.holding.turns.held_by_name().into_iter().filter(|(_, held)| *held > 0) {
+            if let Some(place) = place_of(stats, name) {
+                stats.tasks[place].held = held.min(stats.tasks[place].queued);
+            }
+        }
+        stats.sum_tasks();
+    }
+}
+
+/// How many tasks of one name wait to start.
+pub(super) fn queued_by_name(engine: &Engine, name: NameId) -> usize {
+    let mut stats = Stats::empty(&engine.name, crate::label::RunState::Running);
+    read_workers(engine, &mut stats);
+    stats.task(&engine.names().label(name)).map_or(0, |task| task.queued)
+}
+
+#[inline(never)]
+pub(super) fn sample_depth(engine: &Engine, now: Stamp) {
+    // The permits also count hand-offs, and the extra one of an eviction.
+    let depth = (engine.capacity.depth() + engine.capacity.held()).min(engine.limits.capacity());
+    engine.peak.record(now, depth);
+}
+
+/// Up to `limit` of the tasks that wait to start, held ones included, oldest first.
+pub(crate) fn queued_tasks(engine: &Engine, limit: usize) -> Vec<TaskInfo> {
+    schedule::promote_all_due(engine);
+    queued_tasks_quietly(engine, limit)
+}
+
+/// Like `queued_tasks`, for a thread that must run no user code. It leaves out scheduled tasks that are only just due.
+pub(crate) fn queued_tasks_quietly(engine: &Engine, limit: usize) -> Vec<TaskInfo> {
+    let describe = |entry: &Entry| (entry.stamp, entry.name(), entry.site);
+    let mut tasks = engine.queue.peek(limit, describe);
+    if engine.capacity.held() > 0 {
+        tasks.extend(engine.holding.turns.peek(limit, describe));
+    }
+    tasks.sort_by_key(|(stamp, ..)| *stamp);
+    let now = Stamp::now();
+    let info = |(stamp, name, site)| TaskInfo::new(engine.names().label(name), site, now.since(stamp));
+    tasks.into_iter().take(limit).map(info).collect()
+}
+
+/// Oldest first.
+pub(crate) fn running_tasks(engine: &Engine) -> Vec<TaskInfo> {
+    let running = engine.workers.list().into_iter().filter_map(|worker| {
+        let task = worker.counters.running()?;
+        let info = TaskInfo::new(engine.names().label(task.name), task.site, task.since.elapsed());
+        Some(TaskInfo { thread: Some(worker.name.to_string()), ..info })
+    });
+    let mut tasks: Vec<_> = running.collect();
+    tasks.sort_by_key(|task| Reverse(task.age));
+    tasks
+}

@@ -1,0 +1,59 @@
+//! Telling the monitor when a pool needs watching, so that it can sleep while none does.
+//!
+//! A worker that takes its first task after a sleep reads `is_watched`, and calls the hook if that is clear. The monitor
+//! clears it and then reads how many workers sleep. All of that is `SeqCst`, so it sees the worker awake, or the worker
+//! sees the flag clear.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::Engine;
+use crate::label::RunState;
+
+/// It is called from workers and submitters, so it must be brief, and must run no user code.
+pub(crate) type OnActivity = Box<dyn Fn(&Arc<Engine>) + Send + Sync>;
+
+pub(super) struct Watch {
+    is_watched: AtomicBool,
+    on_activity: Option<OnActivity>,
+}
+
+impl Watch {
+    pub(super) fn new(on_activity: Option<OnActivity>) -> Self {
+        Self { is_watched: false.into(), on_activity }
+    }
+}
+
+/// Calls the hook unless the pool is being watched already.
+#[inline]
+pub(super) fn report_activity(engine: &Engine) {
+    if !engine.watch.is_watched.load(SeqCst) && !engine.watch.is_watched.swap(true, SeqCst) {
+        call_hook(engine);
+    }
+}
+
+/// Calls the hook in any case, since new settings may ask for a monitor that the old ones did not.
+pub(super) fn report_change(engine: &Engine) {
+    engine.watch.is_watched.store(true, SeqCst);
+    call_hook(engine);
+}
+
+#[cold]
+fn call_hook(engine: &Engine) {
+    if let Some(hook) = &engine.watch.on_activity {
+        hook(&engine.shared());
+    }
+}
+
+/// True if the monitor may stop watching: the pool is idle or has ended, and the hook will be called when that changes.
+/// The hook may be called during this call too.
+pub(crate) fn try_unwatch(engine: &Engine) -> bool {
+    engine.watch.is_watched.store(false, SeqCst);
+    let status = engine.state.word.load();
+    let is_asleep = engine.idle.sleepers() >= status.workers() && engine.capacity.is_empty();
+    let is_quiet = status.is_running() && is_asleep || status.state() == RunState::Terminated;
+    if !is_quiet {
+        engine.watch.is_watched.store(true, SeqCst);
+    }
+    is_quiet
+}

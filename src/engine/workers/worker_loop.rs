@@ -1,0 +1,189 @@
+//! A worker's life between tasks: Java's `getTask`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Worker;
+use super::exit::{self, Exited};
+use super::idle::Sleeper;
+use crate::clock::Stamp;
+use crate::engine::Engine;
+use crate::engine::deadlines::CachedPeriod;
+use crate::engine::holding::{schedule, turn_taking};
+use crate::engine::state::waits;
+use crate::raw::{PreciseTimers, ThreadProbe};
+use crate::sync::{now, spin_until};
+use crate::task::Entry;
+
+/// `Some` once the worker has left the pool.
+pub(super) type Exit<'a> = Option<Exited<'a>>;
+
+/// What only the worker's own thread knows.
+pub(super) struct WorkerLoop<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) worker: &'a Arc<Worker>,
+    sleeper: Arc<Sleeper>,
+    /// Whether the capacity counts it as free.
+    pub(super) is_free: bool,
+    /// Whether `IdleWorkers` counts it as a searcher.
+    is_searching: bool,
+    /// Whether it has outlived its keep-alive only to watch the timers.
+    pub(super) is_kept_for_timers: bool,
+    /// When the last task ended, if nothing has happened since. It spares the next task a reading of the clock.
+    pub(super) last_end: Option<Stamp>,
+    /// When it ran out of work, until it has some again.
+    pub(super) idle_since: Option<Stamp>,
+    /// Whether work has been coming soon enough to be worth spinning for.
+    pub(super) should_spin: bool,
+    /// How many tasks it has taken since it last had none.
+    pub(super) streak: u64,
+    /// When its keep-alive began to run.
+    pub(super) timed_since: Option<Instant>,
+    /// When it last looked at the queue's depth.
+    pub(super) last_sample: Stamp,
+    pub(super) timeouts: CachedPeriod,
+}
+
+/// The body of a worker's thread. `first` has been claimed for it.
+pub(super) fn work(engine: &Engine, worker: &Arc<Worker>, first: Option<Entry>) {
+    if let Some(probe) = ThreadProbe::of_this_thread() {
+        worker.probe.get_or_init(|| probe);
+    }
+    let _entered = worker.context.enter();
+    let mut this = WorkerLoop {
+        engine,
+        worker,
+        sleeper: Sleeper::this_thread(),
+        is_free: first.is_none(),
+        is_searching: false,
+        is_kept_for_timers: false,
+        last_end: None,
+        idle_since: None,
+        should_spin: true,
+        streak: 0,
+        timed_since: None,
+        last_sample: Stamp::default(),
+        timeouts: CachedPeriod::default(),
+    };
+    let exited = first.and_then(|entry| this.run_first(entry)).unwrap_or_else(|| this.take_tasks());
+    engine.spawner.run_stop_hooks(&engine.guard);
+    drop(exited);
+    engine.workers.join_finished(&engine.guard);
+}
+
+impl<'a> WorkerLoop<'a> {
+    fn take_tasks(&mut self) -> Exited<'a> {
+        let engine = self.engine;
+        let has_timers = engine.holding.timers().is_some();
+        loop {
+            let status = engine.state.word.load();
+            let may_be_unwanted = !status.is_running() || status.workers() > engine.limits.sizes().max();
+            if let Some(exited) = may_be_unwanted.then(|| self.exit_if_unwanted()).flatten() {
+                return exited;
+            }
+            if has_timers {
+                self.promote_due();
+            }
+            let exit = match engine.queue.pop_in_place(|next| self.run_if_any(next)) {
+                Some(exit) => exit,
+                None if self.idle_until_keep_alive() => self.exit_unless_needed(),
+                None => None,
+            };
+            if let Some(exited) = exit {
+                return exited;
+            }
+        }
+    }
+
+    fn promote_due(&mut self) {
+        let events = schedule::promote_batch(self.engine);
+        if !events.is_empty() {
+            self.stop_searching();
+            self.engine.notify(events);
+        }
+    }
+
+    /// Becomes the searcher if spinning for work would pay, and no other worker is at it. True if it should spin.
+    pub(super) fn begin_search(&mut self) -> bool {
+        self.should_spin && self.search()
+    }
+
+    /// Becomes the searcher, unless another worker is. While there is one, new work wakes nobody.
+    pub(super) fn search(&mut self) -> bool {
+        self.is_searching = self.is_searching || self.engine.idle.try_begin_search();
+        self.is_searching
+    }
+
+    /// Comes before any user code (rule 3 in `idle`). True if it had to wake a successor.
+    #[inline]
+    pub(super) fn stop_searching(&mut self) -> bool {
+        let engine = self.engine;
+        let work_remains =
+            || !engine.queue.is_empty() || engine.holding.timers().is_some_and(|timers| timers.is_unwatched());
+        std::mem::take(&mut self.is_searching) && engine.idle.end_search(work_remains)
+    }
+
+    /// Call before user code that is no task. The next task's run must not be timed from before it.
+    pub(super) fn prepare_for_user_code(&mut self) {
+        self.stop_searching();
+        self.last_end = None;
+    }
+
+    /// `offer_room` must follow.
+    #[inline]
+    pub(super) fn become_free(&mut self) {
+        if !std::mem::replace(&mut self.is_free, true) {
+            self.engine.capacity.add_free_worker();
+        }
+    }
+
+    /// True if a submitter was waiting for room.
+    #[inline]
+    pub(super) fn offer_room(&mut self) -> bool {
+        let is_wanted = self.engine.blocked.wants_room();
+        if is_wanted {
+            self.prepare_for_user_code();
+            self.engine.blocked.offer_room(&self.engine.guard);
+        }
+        is_wanted
+    }
+
+    /// Waits until there may be something to do. True if the keep-alive ran out instead.
+    #[inline(never)]
+    fn idle_until_keep_alive(&mut self) -> bool {
+        let engine = self.engine;
+        let last_end = self.last_end.take();
+        self.idle_since.get_or_insert_with(|| last_end.unwrap_or_else(Stamp::now));
+        waits::notify_if_idle(engine);
+        if engine.limits.sizes().has_task_limits() && turn_taking::review_uncounted_runs(engine) {
+            return false;
+        }
+        if self.begin_search() && spin_until(|| !engine.queue.is_empty()) {
+            return false;
+        }
+        if !self.is_free {
+            self.become_free();
+            self.offer_room();
+        }
+        engine.idle.prepare_to_sleep(&self.sleeper, self.is_searching);
+        // From here on, whoever changes what is read below also wakes this worker.
+        let has_timed_out = engine.queue.is_empty() && exit::reason(engine).is_none() && self.sleep();
+        engine.idle.stop_sleeping(&self.sleeper);
+        self.is_searching = true;
+        has_timed_out
+    }
+
+    /// True if the keep-alive ran out.
+    fn sleep(&mut self) -> bool {
+        let (engine, timers) = (self.engine, self.engine.holding.timers());
+        self.is_kept_for_timers = self.is_kept_for_timers && timers.is_some_and(|timers| timers.keep_a_worker());
+        let is_timed =
+            engine.state.word.load().workers() > engine.limits.sizes().permanent() && !self.is_kept_for_timers;
+        self.timed_since = is_timed.then(|| self.timed_since.unwrap_or_else(now));
+        let keep_alive = exit::keep_alive_from(engine, self.timed_since);
+        let watch = timers.and_then(|timers| timers.watch());
+        let _precise = watch.is_some().then(PreciseTimers::begin);
+        let until = watch.as_ref().map_or(keep_alive, |watch| watch.deadline().min(keep_alive));
+        until.park_until(|| self.sleeper.is_woken().then_some(())).is_none() && keep_alive.has_passed()
+    }
+}

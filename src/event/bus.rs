@@ -1,0 +1,146 @@
+//! Sending a pool's events on, in two steps.
+//!
+//! *Recording* numbers an event and gives it to the flight recorder and the subscriptions. It runs no user code, so it
+//! can happen at the very point of the transition, under a lock. *Notifying* calls the observers and the log, and
+//! comes later, outside any lock.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::SystemTime;
+
+use super::recorder::Recorder;
+use super::subscription::Mailbox;
+use super::{Event, EventKind, Events, RecordedEvent};
+use crate::callback::{Hook, PanicGuard, PoolId};
+use crate::clock::Stamp;
+use crate::sync::{CachePadded, Mutex};
+
+pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
+
+/// An observer that submits a task causes more events. Past this depth they are dropped, to keep the stack finite.
+const OBSERVER_DEPTH_LIMIT: usize = 8;
+
+pub(crate) struct EventBus {
+    pool: Arc<str>,
+    id: PoolId,
+    observers: Vec<Observer>,
+    has_listeners: AtomicBool,
+    has_subscribers: AtomicBool,
+    written: CachePadded<Written>,
+}
+
+/// What events write to, away from what every task reads.
+#[derive(Default)]
+struct Written {
+    sequence: AtomicU64,
+    dropped: AtomicU64,
+    subscribers: Mutex<Subscribers>,
+    recorder: Mutex<Recorder>,
+}
+
+#[derive(Default)]
+struct Subscribers {
+    mailboxes: Vec<Arc<Mailbox>>,
+    ended: bool,
+}
+
+/// An event that the observers have yet to hear of.
+#[must_use]
+pub(crate) struct PendingEvent {
+    event: Event,
+    /// Whether the flight recorder took it as something new.
+    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
+    is_news: bool,
+}
+
+impl EventBus {
+    pub(crate) fn new(pool: Arc<str>, id: PoolId, observers: Vec<Observer>) -> Self {
+        let has_listeners = AtomicBool::new(!observers.is_empty());
+        Self { pool, id, observers, has_listeners, has_subscribers: false.into(), written: CachePadded::default() }
+    }
+
+    /// Whether anyone wants the routine events of a task's life.
+    #[inline]
+    pub(crate) fn has_listeners(&self) -> bool {
+        self.has_listeners.load(Acquire)
+    }
+
+    pub(crate) fn record(&self, kind: EventKind) -> PendingEvent {
+        let sequence = self.written.sequence.fetch_add(1, AcqRel);
+        let event = Event { pool: self.pool.clone(), sequence, time: SystemTime::now(), kind };
+        let is_news = Recorder::wants(&event.kind) && self.written.recorder.lock().record(&event, Stamp::now());
+        if self.has_subscribers.load(Acquire) {
+            self.deliver(&event);
+        }
+        PendingEvent { event, is_news }
+    }
+
+    fn deliver(&self, event: &Event) {
+        let mut subscribers = self.written.subscribers.lock();
+        subscribers.mailboxes.retain(|mailbox| !mailbox.is_abandoned());
+        let missed = subscribers.mailboxes.iter().filter(|mailbox| !mailbox.deliver(event)).count();
+        self.written.dropped.fetch_add(missed as u64, Relaxed);
+        if subscribers.mailboxes.is_empty() {
+            self.has_subscribers.store(false, Release);
+            self.has_listeners.store(!self.observers.is_empty(), Release);
+        }
+    }
+
+    pub(crate) fn notify(&self, pending: PendingEvent, guard: &PanicGuard) {
+        #[cfg(feature = "tracing")]
+        guard.call(|| super::log::log(&pending.event, pending.is_news));
+        if self.observers.is_empty() {
+            return;
+        }
+        if self.id.depth(Hook::Observer) >= OBSERVER_DEPTH_LIMIT {
+            return self.count_dropped();
+        }
+        let _in_observer = self.id.enter(Hook::Observer);
+        for observer in &self.observers {
+            guard.call(|| observer(&pending.event));
+        }
+    }
+
+    /// Whether `notify` could have anyone to tell.
+    pub(crate) fn has_audience(&self) -> bool {
+        #[cfg(feature = "tracing")]
+        if tracing::level_filters::LevelFilter::current() != tracing::level_filters::LevelFilter::OFF {
+            return true;
+        }
+        !self.observers.is_empty()
+    }
+
+    pub(crate) fn count_dropped(&self) {
+        self.written.dropped.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn subscribe(&self, capacity: usize) -> Events {
+        let mut subscribers = self.written.subscribers.lock();
+        let mailbox = Arc::new(Mailbox::new(capacity, subscribers.ended));
+        subscribers.mailboxes.retain(|mailbox| !mailbox.is_abandoned());
+        subscribers.mailboxes.push(mailbox.clone());
+        self.has_subscribers.store(true, Release);
+        self.has_listeners.store(true, Release);
+        Events::new(mailbox)
+    }
+
+    /// Tells the subscriptions not to wait for more.
+    pub(crate) fn end(&self) {
+        let mut subscribers = self.written.subscribers.lock();
+        subscribers.ended = true;
+        subscribers.mailboxes.iter().for_each(|mailbox| mailbox.end());
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.written.dropped.load(Relaxed)
+    }
+
+    pub(crate) fn recent(&self) -> Vec<RecordedEvent> {
+        self.written.recorder.lock().events()
+    }
+
+    pub(crate) fn take_observers(&mut self) -> Vec<Observer> {
+        std::mem::take(&mut self.observers)
+    }
+}

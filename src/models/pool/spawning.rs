@@ -1,0 +1,161 @@
+//! Threads that fail to start, and workers that die.
+
+use std::io;
+use std::sync::atomic::AtomicUsize;
+
+use super::check;
+use crate::models::support::*;
+use crate::sync::{JoinHandle, Relaxed};
+use crate::{Builder, Queue, RejectReason, Rejection, ThreadPool, WorkerThread};
+
+type Spawned = io::Result<JoinHandle<()>>;
+
+/// A pool whose `nth` thread, counting from 1, meets `fault`.
+fn faulty(builder: Builder, nth: usize, fault: impl Fn(WorkerThread) -> Spawned + Send + Sync + 'static) -> ThreadPool {
+    let calls = AtomicUsize::new(1);
+    let factory = move |worker: WorkerThread| match calls.fetch_add(1, Relaxed) == nth {
+        true => fault(worker),
+        false => worker.builder().spawn(|| worker.run()),
+    };
+    builder.thread_factory(factory).build().unwrap()
+}
+
+fn refuse(_: WorkerThread) -> Spawned {
+    Err(io::ErrorKind::WouldBlock.into())
+}
+
+fn drop_at_once(worker: WorkerThread) -> Spawned {
+    worker.builder().spawn(|| drop(worker))
+}
+
+/// Gives a task to a pool whose `nth` thread holds its worker past the launcher's patience. The thread drops it when
+/// the latch opens.
+fn with_a_stalled_start(builder: Builder, nth: usize, tally: &Tally) -> (ThreadPool, Latch) {
+    let latch = Latch::new(1);
+    let stall = latch.clone();
+    let pool = faulty(builder, nth, move |worker| {
+        let wait = stall.waiter();
+        worker.builder().spawn(|| drop((wait(), worker)))
+    });
+    (1..nth).for_each(|_| assert!(pool.prestart_core_thread()));
+    let task = tally.task();
+    let submitter = spawn_with(&pool, |pool| pool.execute(task).unwrap());
+    let_a_minute_pass();
+    submitter.join();
+    (pool, latch)
+}
+
+fn two_submitters_meet(fault: fn(WorkerThread) -> Spawned) {
+    let (pool, tally) = (faulty(pool(1, 1, Queue::Unbounded), 1, fault), Tally::default());
+    let submit = |task| spawn_with(&pool, |pool| pool.execute(task).err().map(|rejected| rejected.reason()));
+    let refusals: Vec<_> = [tally.task(), tally.task()].map(submit).into_iter().filter_map(Actor::join).collect();
+    settle();
+    assert!(matches!(refusals[..], [] | [RejectReason::SpawnFailed]), "{refusals:?}");
+    assert_eq!(tally.runs() + refusals.len(), 2);
+    wind_up(&pool);
+}
+
+#[test]
+fn no_task_counts_on_a_thread_that_the_factory_refuses() {
+    check(|| two_submitters_meet(refuse));
+}
+
+#[test]
+fn no_task_counts_on_a_worker_that_is_dropped_early() {
+    check(|| two_submitters_meet(drop_at_once));
+}
+
+#[test]
+fn a_failed_start_does_not_hold_up_termination() {
+    check(|| {
+        let pool = faulty(pool(1, 1, Queue::Unbounded), 1, refuse);
+        spawn_with(&pool, |pool| pool.execute(|| ()).unwrap_err());
+        assert_eq!(wind_up(&pool).accepted, 0);
+    });
+}
+
+#[test]
+fn the_task_of_a_worker_that_is_dropped_late_gets_another() {
+    check(|| {
+        let tally = Tally::default();
+        let (pool, latch) = with_a_stalled_start(pool(1, 1, Queue::Unbounded), 1, &tally);
+        latch.arrive();
+        pool.execute(tally.task()).unwrap();
+        let_a_minute_pass();
+        assert_eq!((tally.runs(), wind_up(&pool).succeeded), (2, 2));
+    });
+}
+
+#[test]
+fn a_worker_that_is_dropped_late_during_shutdown_strands_no_task() {
+    check(|| {
+        let tally = Tally::default();
+        let (pool, latch) = with_a_stalled_start(pool(2, 2, Queue::Unbounded), 2, &tally);
+        spawn(move || latch.arrive());
+        pool.shutdown();
+        let_a_minute_pass();
+        assert_eq!((tally.runs(), wind_up(&pool).succeeded), (1, 1));
+    });
+}
+
+#[test]
+fn a_worker_that_panics_is_replaced_for_the_tasks_behind_it() {
+    check(|| {
+        let (pool, tally) = (pool(1, 1, Queue::Unbounded).build().unwrap(), Tally::default());
+        pool.execute(crash).unwrap();
+        pool.execute(tally.task()).unwrap();
+        let stats = wind_up(&pool);
+        assert_eq!((stats.panicked, stats.largest_threads, tally.runs()), (1, 1, 1));
+    });
+}
+
+#[test]
+fn a_worker_that_cannot_be_replaced_carries_on() {
+    check(|| {
+        let pool = faulty(pool(1, 1, Queue::Unbounded), 2, drop_at_once);
+        pool.execute(crash).unwrap();
+        pool.submit(|| ()).unwrap().join().unwrap();
+        assert_eq!(wind_up(&pool).panicked, 1);
+    });
+}
+
+#[test]
+fn await_termination_waits_for_a_replaced_thread_too() {
+    check(|| {
+        let exits = Tally::default();
+        let counted = exits.clone();
+        let pool = pool(1, 1, Queue::Unbounded).thread_factory(move |worker| {
+            let count_exit = counted.task();
+            worker.builder().spawn(move || (worker.run(), count_exit()).1)
+        });
+        let pool = pool.build().unwrap();
+        pool.execute(crash).unwrap();
+        assert_eq!(wind_up(&pool).worker_starts.total(), exits.runs() as u64);
+    });
+}
+
+#[test]
+fn waiting_for_a_launch_does_not_cost_a_blocked_submitter_its_wake_up() {
+    check(|| {
+        let (in_factory, in_task) = (Latch::new(1), Latch::new(1));
+        let (stall, first) = (in_factory.clone(), in_task.waiter());
+        let pool = faulty(pool(1, 1, Queue::Bounded(1)).rejection(Rejection::Block(FOR_EVER)), 1, move |worker| {
+            stall.wait();
+            worker.builder().spawn(|| worker.run())
+        });
+        spawn_with(&pool, |pool| pool.execute(first).unwrap());
+        settle();
+        // It tires of waiting for the launch, and fills the queue.
+        let filler = spawn_with(&pool, |pool| pool.submit(|| ()).unwrap());
+        let_a_minute_pass();
+        let blocked = spawn_with(&pool, |pool| pool.execute(|| ()).unwrap());
+        settle();
+        assert!(filler.join().cancel());
+        settle();
+        spawn_with(&pool, |pool| pool.execute(|| ()).unwrap());
+        in_factory.arrive();
+        settle();
+        in_task.arrive();
+        blocked.join();
+    });
+}

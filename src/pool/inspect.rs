@@ -1,0 +1,94 @@
+//! The methods that look inside a pool.
+
+use super::ThreadPool;
+use crate::diagnosis::Finding;
+
+/// For a tuple struct around an `Arc<EngineOwner>`.
+macro_rules! inspection_methods {
+    ($pool:ident) => {
+        /// # Looking inside
+        impl $pool {
+            /// The name that labels its metrics and threads.
+            pub fn name(&self) -> &str {
+                &self.0.name
+            }
+
+            /// Where it is in its life.
+            pub fn state(&self) -> $crate::RunState {
+                $crate::engine::state::lifecycle::state(&self.0)
+            }
+
+            /// Whether it has stopped taking tasks.
+            pub fn is_shutdown(&self) -> bool {
+                self.state() != $crate::RunState::Running
+            }
+
+            /// Whether it has ended.
+            pub fn is_terminated(&self) -> bool {
+                self.state() == $crate::RunState::Terminated
+            }
+
+            /// The metrics of this pool alone, whatever shares its name.
+            pub fn stats(&self) -> $crate::Stats {
+                $crate::engine::snapshot::stats(&self.0)
+            }
+
+            /// Up to `limit` of the tasks that wait to start, oldest first.
+            pub fn queued_tasks(&self, limit: usize) -> Vec<$crate::TaskInfo> {
+                $crate::engine::snapshot::queued_tasks(&self.0, limit)
+            }
+
+            /// The running tasks, oldest first.
+            pub fn running_tasks(&self) -> Vec<$crate::TaskInfo> {
+                $crate::engine::snapshot::running_tasks(&self.0)
+            }
+
+            /// Subscribes to every event from now on. Up to `capacity` wait to be read; more are dropped and counted.
+            pub fn subscribe(&self, capacity: usize) -> $crate::Events {
+                self.0.events.subscribe(capacity)
+            }
+
+            /// The flight recorder: the last 64 lifecycle events, oldest first, with repeats folded.
+            ///
+            /// It is always on. Of a task's own events it has only the bad endings.
+            pub fn recent_events(&self) -> Vec<$crate::RecordedEvent> {
+                self.0.events.recent()
+            }
+
+            /// The pool as it was each time it began to turn work away: the last eight times, oldest first.
+            pub fn incidents(&self) -> Vec<$crate::Incident> {
+                self.0.incidents.list()
+            }
+        }
+    };
+}
+pub(crate) use inspection_methods;
+
+/// # Diagnosis
+impl ThreadPool {
+    /// What is wrong with the pool now, causes first. Empty if it is healthy.
+    ///
+    /// It needs no set-up and no earlier call. If the pool looks overloaded or deadlocked, it **blocks** to watch
+    /// the workers: for 25 to 100 ms, and up to about a second on a busy machine. In async code, call it where blocking is
+    /// allowed.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use glasspool::{FindingCode, ThreadPool, current};
+    ///
+    /// let pool = ThreadPool::fixed("mail", 2).stuck_after(Duration::from_millis(10)).build()?;
+    /// assert!(pool.diagnose().is_empty());
+    ///
+    /// pool.task("send").execute(|| _ = current::sleep(Duration::MAX))?;
+    /// std::thread::sleep(Duration::from_millis(20));
+    /// for finding in pool.diagnose() {
+    ///     println!("{finding}");
+    ///     assert_eq!((finding.code, &*finding.culprits[0].name), (FindingCode::StuckTask, "send"));
+    /// }
+    /// # pool.shutdown_now();
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn diagnose(&self) -> Vec<Finding> {
+        crate::engine::evidence::diagnose(&self.0)
+    }
+}

@@ -1,0 +1,132 @@
+//! The settings and hooks that both kinds of builder have.
+
+/// For a struct with the fields `spec` and `registry`.
+macro_rules! builder_methods {
+    ($builder:ident) => {
+        /// # Threads, hooks and metrics
+        impl $builder {
+            /// Interrupts each task that runs this long. The time is kept by one more thread, started on first use.
+            pub fn run_timeout(mut self, timeout: std::time::Duration) -> Self {
+                self.spec.config.run_timeout = Some(timeout);
+                self
+            }
+
+            /// How long a task may run before the diagnosis calls it stuck. Default: 60 s.
+            pub fn stuck_after(mut self, limit: std::time::Duration) -> Self {
+                self.spec.config.stuck_after = limit;
+                self
+            }
+
+            /// A task that waits longer than this to start is trouble, for the diagnosis and the alerts. Default: 250 ms.
+            pub fn wait_target(mut self, target: std::time::Duration) -> Self {
+                self.spec.config.wait_target = target;
+                self
+            }
+
+            /// Says that long waits, blocked submitters and evictions are by design, as in a batch. Stalls, deadlocks and
+            /// failures are still reported. Default: no.
+            pub fn expect_backlog(mut self, yes: bool) -> Self {
+                self.spec.config.expect_backlog = yes;
+                self
+            }
+
+            /// Whether the process's monitor thread watches this pool, to keep its history and episodes and to tell what
+            /// has changed when it is in trouble. Default: yes.
+            pub fn monitor(mut self, on: bool) -> Self {
+                self.spec.config.monitor = on;
+                self
+            }
+
+            /// The size of the stack of each of the pool's threads. Default: that of [`std::thread`].
+            pub fn stack_size(mut self, bytes: usize) -> Self {
+                self.spec.threads.stack_size = Some(bytes);
+                self
+            }
+
+            /// Exports the series of these task names from the start, so that the first increase is not missed.
+            pub fn task_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+                self.spec.task_names.extend(names.into_iter().map(Into::into));
+                self
+            }
+
+            /// Starts the workers' threads, to set each up or tear it down:
+            /// `|worker| worker.builder().spawn(|| { set_up(); worker.run() })`.
+            ///
+            /// An error, a panic or dropping the worker unrun counts as a failed start. To hear of the last, the
+            /// submitter waits up to 250 ms for the new thread to call [`run`](crate::WorkerThread::run).
+            pub fn thread_factory(
+                mut self,
+                f: impl Fn($crate::WorkerThread) -> std::io::Result<$crate::sync::JoinHandle<()>> + Send + Sync + 'static,
+            ) -> Self {
+                self.spec.threads.factory = Some(Box::new(f));
+                self
+            }
+
+            /// Adds a function that runs on each new worker before its first task: to open a connection, say.
+            ///
+            /// An error or a panic counts as a failed start, as for a [thread factory](Self::thread_factory). The task goes to
+            /// another worker, or else back to its submitter. While the pool has other workers, it leaves a failing hook
+            /// alone for a time that doubles from 10 ms to 1 s.
+            pub fn on_worker_start<E: std::fmt::Display>(
+                mut self,
+                f: impl Fn() -> Result<(), E> + Send + Sync + 'static,
+            ) -> Self {
+                self.spec.threads.on_start.push(Box::new(move || f().map_err(|error| error.to_string())));
+                self
+            }
+
+            /// Adds a function that runs on each worker after its last task, if all its start hooks succeeded. The last
+            /// added runs first, and all have run by the time that the pool has terminated.
+            pub fn on_worker_stop(mut self, f: impl Fn() + Send + Sync + 'static) -> Self {
+                self.spec.threads.on_stop.push(Box::new(f));
+                self
+            }
+
+            /// Adds a function that hears every event, on the thread where it happens.
+            ///
+            /// It delays that thread, so keep it short. It may call the pool. Its panics are counted and go no further.
+            /// Events that it causes reach the observers too, up to 8 calls deep. Deeper ones count as dropped.
+            pub fn observer(mut self, f: impl Fn(&$crate::Event) + Send + Sync + 'static) -> Self {
+                self.spec.observers.push(Box::new(f));
+                self
+            }
+
+            /// Adds a context that follows each task from its submitter, such as a thread-local request id.
+            ///
+            /// `capture` runs on the submitter. `enter` gets its value on the thread that runs the task, and what it
+            /// returns is dropped when the task has ended. Periodic jobs carry no context.
+            pub fn context<C: Send + 'static, G: 'static>(
+                mut self,
+                capture: impl Fn() -> C + Send + Sync + 'static,
+                enter: impl Fn(C) -> G + Send + Sync + 'static,
+            ) -> Self {
+                self.spec.propagators.push($crate::task::ContextPropagator::new(capture, enter));
+                self
+            }
+
+            /// Adds a function that runs once, in the state [`Tidying`](crate::RunState::Tidying).
+            pub fn on_terminated(mut self, f: impl FnOnce() + Send + 'static) -> Self {
+                self.spec.on_terminated.push(Box::new(f));
+                self
+            }
+
+            /// The registry that exports the pool. Default: [`Registry::global`](crate::Registry::global).
+            pub fn registry(mut self, registry: &$crate::Registry) -> Self {
+                self.registry = Some(registry.clone());
+                self
+            }
+
+            fn build_owned(self) -> Result<std::sync::Arc<$crate::pool::EngineOwner>, $crate::ConfigError> {
+                let registry = self.registry.as_ref().unwrap_or_else(|| $crate::Registry::global());
+                Ok(std::sync::Arc::new($crate::pool::EngineOwner(registry.build(self.spec)?)))
+            }
+        }
+
+        impl std::fmt::Debug for $builder {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($builder)).field("name", &self.spec.name).finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(crate) use builder_methods;

@@ -1,0 +1,74 @@
+//! Waiting briefly without parking, since parking and waking cost more than a small task.
+//!
+//! Both ways to do that can backfire. Spinning is waste when the thread that we wait for needs our core. Yielding helps
+//! then, but beside a busy thread one yield gives a whole time slice away. So each thread remembers how they went, and
+//! leaves out what has not been paying.
+
+use std::cell::Cell;
+
+use super::counter::counter_nanos;
+
+const POLLS: usize = 48;
+const YIELDS: usize = 6;
+/// After spins that fail one after another, up to this many are left out before the next is tried.
+const MOST_SPINS_SKIPPED: u32 = 64;
+/// A yield that takes longer than this has given away a time slice.
+const SLOW_YIELD_NANOS: u64 = 200_000;
+/// After a slow yield there is none for this many times as long as it took, which bounds the share of time lost.
+const YIELD_BAN_FACTOR: u64 = 100;
+const LONGEST_YIELD_BAN_NANOS: u64 = 1_000_000_000;
+
+struct Experience {
+    spins_to_skip: Cell<u32>,
+    last_skip: Cell<u32>,
+    no_yield_until: Cell<u64>,
+}
+
+std::thread_local! {
+    static EXPERIENCE: Experience = const {
+        Experience { spins_to_skip: Cell::new(0), last_skip: Cell::new(0), no_yield_until: Cell::new(0) }
+    };
+}
+
+/// Polls `ready` for a few microseconds at most. False if the caller should park.
+#[inline]
+pub(crate) fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
+    EXPERIENCE.with(|experience| experience.spin(&mut ready) || experience.yield_until(&mut ready))
+}
+
+impl Experience {
+    #[inline]
+    fn spin(&self, ready: &mut impl FnMut() -> bool) -> bool {
+        if let Some(left) = self.spins_to_skip.get().checked_sub(1) {
+            self.spins_to_skip.set(left);
+            return false;
+        }
+        let is_ready = (0..POLLS).any(|_| {
+            // Each poll takes a cache line from the thread that is about to write it.
+            (0..4).for_each(|_| std::hint::spin_loop());
+            ready()
+        });
+        self.last_skip.set(if is_ready { 0 } else { (2 * self.last_skip.get() + 1).min(MOST_SPINS_SKIPPED) });
+        self.spins_to_skip.set(self.last_skip.get() / 4);
+        is_ready
+    }
+
+    fn yield_until(&self, ready: &mut impl FnMut() -> bool) -> bool {
+        let mut before = counter_nanos();
+        for _ in 0..YIELDS {
+            if before < self.no_yield_until.get() {
+                break;
+            }
+            std::thread::yield_now();
+            let after = counter_nanos();
+            let took = after.saturating_sub(std::mem::replace(&mut before, after));
+            if took > SLOW_YIELD_NANOS {
+                self.no_yield_until.set(after + took.saturating_mul(YIELD_BAN_FACTOR).min(LONGEST_YIELD_BAN_NANOS));
+            }
+            if ready() {
+                return true;
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,48 @@
+//! The pool that a task belongs to, as the task sees it.
+
+use std::sync::Arc;
+
+use super::{Attachments, DropReason, Ending, Key, NameId, Site, Tag, Tracked, drop_unrun};
+use crate::callback::{PanicGuard, PoolId};
+use crate::clock::Stamp;
+
+/// When a scheduled task is due, in the timers' nanoseconds, and then its place among those due at once.
+pub(crate) type TimerKey = (u64, u64);
+
+/// Where in a pool a task waits.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub(crate) pool: PoolId,
+    pub(crate) tag: Tag,
+    pub(crate) position: super::Position,
+}
+
+/// A refused or drained task that is being run by whoever got it back.
+#[derive(Clone, Copy)]
+pub(crate) struct CallerRun {
+    pub(crate) name: NameId,
+    pub(crate) site: Site,
+    /// Set if it runs in the turn of its key or its limited name.
+    pub(crate) turn: Option<Option<Key>>,
+}
+
+pub(crate) trait Owner: Send + Sync {
+    /// Ends a task that was withdrawn while it waited at `place`.
+    fn end_withdrawn(&self, task: &dyn Tracked, place: Place, attachments: Attachments, why: DropReason);
+
+    /// Runs a queued task at once, if this thread is one of the pool's workers. False if it did not.
+    fn run_inline(&self, task: &Arc<dyn Tracked>, submitted: (Site, Stamp)) -> bool;
+
+    /// Calls `run`, which runs the task and passes its ending to the function that it is given, to be counted.
+    fn account_for(&self, task: CallerRun, run: &mut dyn FnMut(&PanicGuard, &mut dyn FnMut(Ending)));
+}
+
+/// Ends a task that has not started, wherever it is. False if it is too late.
+pub(crate) fn withdraw(task: &dyn Tracked, why: DropReason) -> bool {
+    let Some(withdrawn) = task.control().withdraw() else { return false };
+    match withdrawn.place.and_then(|(place, owner)| Some((place, owner.upgrade()?))) {
+        Some((place, owner)) => owner.end_withdrawn(task, place, withdrawn.attachments, why),
+        None => drop_unrun(task, withdrawn.attachments.into_context(), why, &PanicGuard::default()),
+    }
+    true
+}
