@@ -19,7 +19,7 @@ use super::holding::{Turn, schedule, turn_taking};
 use super::state::{lifecycle, waits};
 use super::workers::inline;
 use super::{Engine, admission};
-use crate::callback::PanicGuard;
+use crate::callback::{PanicGuard, PoolId};
 use crate::clock::Stamp;
 use crate::event::{EventKind, PendingEvent};
 use crate::stats::{HeldBy, WorkerCounters};
@@ -211,6 +211,10 @@ pub(super) fn drain_while(engine: &Engine, wanted: impl Fn() -> bool, disposal: 
 }
 
 impl Owner for Engine {
+    fn id(&self) -> PoolId {
+        self.id
+    }
+
     fn end_withdrawn(
         &self,
         task: &dyn Tracked,

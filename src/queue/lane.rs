@@ -148,3 +148,45 @@ impl Step {
         Some(verdict)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::panic::Location;
+
+    use super::*;
+    use crate::raw::Closure;
+    use crate::task::{Body, NameId, Priority};
+
+    #[test]
+    fn a_scan_holds_the_lock_for_one_chunk_however_long_the_lane_and_keeps_the_order() {
+        let (lane, permits) = (Lane::default(), || (0..5_000).map(|number| Permit(number * Permit::STEP)));
+        for permit in permits() {
+            let body = Body::Plain(Closure::from_fn(|| ()));
+            let mut entry = Entry::new(body, Location::caller(), NameId::UNNAMED, Priority::Normal);
+            entry.tag.set_permit(permit);
+            lane.push(entry);
+        }
+        // The first scan finds them in the fifo, and the second in the front.
+        for _ in 0..2 {
+            let (mut cursor, mut seen) = (lane.begin_scan(None), Vec::new());
+            loop {
+                let before = seen.len();
+                let step = lane.step(&mut cursor, &mut |entry| {
+                    seen.push(entry.tag.permit());
+                    Visit::Continue
+                });
+                assert!(seen.len() - before <= CHUNK);
+                if step.is_last {
+                    break;
+                }
+            }
+            assert!(seen.into_iter().eq(permits()));
+        }
+        let pop = || {
+            let mut next = None;
+            lane.pop_into(&mut next);
+            Some(next?.tag.permit())
+        };
+        assert!(std::iter::from_fn(pop).eq(permits()) && lane.is_empty());
+    }
+}

@@ -27,6 +27,8 @@ pub(crate) struct CallerRun {
 }
 
 pub(crate) trait Owner: Send + Sync {
+    fn id(&self) -> PoolId;
+
     /// Ends a task that was withdrawn while it waited at `place`.
     fn end_withdrawn(&self, task: &dyn Tracked, place: Place, attachments: Attachments, why: DropReason);
 

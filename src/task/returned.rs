@@ -100,7 +100,7 @@ impl Task {
     ///
     /// If a handle still waits for it, that gets the result or the panic. Otherwise the result is dropped and a panic
     /// is the caller's. A task that was cancelled meanwhile does not run. Called from another task, it is interrupted
-    /// when that one is.
+    /// when that one is, unless that had happened before and they belong to different pools.
     pub fn run(self) {
         self.run_with_turn(false);
     }
@@ -110,7 +110,7 @@ impl Task {
         let parts = &mut *self.0;
         let (owner, name) = (parts.origin.0.upgrade(), parts.origin.1);
         let task = CallerRun { name, site: parts.site, turn: has_turn.then_some(parts.key) };
-        let (run_context, mut ran) = (RunContext::nested(), None);
+        let (run_context, mut ran) = (RunContext::nested_for(owner.as_ref().map(|owner| owner.id())), None);
         let mut run_here = |guard: &PanicGuard, count: &mut dyn FnMut(Ending)| {
             let is_cancelled = |body: &mut Body| matches!(body, Body::Tracked(task) if task.control().start(run_context.interrupter()).is_none());
             if let Some(body) = parts.body.take_if(|body| !is_cancelled(body)) {

@@ -2,6 +2,9 @@
 //!
 //! A worker has one `RunContext` for all its runs. A task that is run by its caller gets a new one, nested in that of
 //! the task that called it, if any. An interrupt of the outer run reaches the nested one, and not the other way round.
+//!
+//! There is one exception. A task that is already interrupted may hand its clean-up to another pool, and that must not be
+//! cut short just because the other pool was full. Only `shutdown_now` reaches it.
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -17,6 +20,9 @@ per_thread! {
     /// It has no destructor, so a task can run inside another thread-local's. `Entered` always empties it again.
     static CURRENT: ManuallyDrop<RefCell<Option<Arc<RunContext>>>> = ManuallyDrop::new(RefCell::new(None));
 }
+
+/// In place of a run's number: every run.
+const FOR_GOOD: u64 = u64::MAX;
 
 /// A worker, by its pool and the number in its thread's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +51,8 @@ pub(crate) struct RunContext {
     interrupted: AtomicU64,
     failed: atomic::AtomicBool,
     outer: Option<Arc<RunContext>>,
+    /// The exception above.
+    is_clean_up: bool,
     /// The worker whose thread this is.
     worker: Option<WorkerId>,
     failure: Mutex<Option<String>>,
@@ -65,10 +73,18 @@ impl RunContext {
         Arc::new(Self { worker: Some(worker), ..Self::default() })
     }
 
-    /// For one run on this thread, inside whatever task it is running.
+    /// For one run on this thread, of a task of the same pool as the one that it is running.
     pub(crate) fn nested() -> Arc<Self> {
+        Self::nested_for(Self::current_worker().map(|worker| worker.pool))
+    }
+
+    /// Like `nested`, for a task that came out of `pool`.
+    pub(super) fn nested_for(pool: Option<PoolId>) -> Arc<Self> {
         let outer = Self::with_current(Arc::clone);
-        Arc::new(Self { worker: outer.as_ref().and_then(|outer| outer.worker), outer, ..Self::default() })
+        let worker = outer.as_ref().and_then(|outer| outer.worker);
+        let is_foreign = worker.is_none_or(|worker| Some(worker.pool) != pool);
+        let is_clean_up = is_foreign && outer.as_ref().is_some_and(|outer| outer.is_interrupted());
+        Arc::new(Self { worker, outer, is_clean_up, ..Self::default() })
     }
 
     /// Makes this the calling thread's context until the guard is dropped.
@@ -132,13 +148,23 @@ impl RunContext {
 
     #[inline]
     pub(crate) fn is_interrupted(&self) -> bool {
-        let is_this_one = |context: &Self| context.interrupted.load(SeqCst) >= context.run.load(Relaxed) | 1;
-        std::iter::successors(Some(self), |context| context.outer.as_deref()).any(is_this_one)
+        self.interrupted.load(SeqCst) >= self.run.load(Relaxed) | 1
+            || self.outer.as_ref().is_some_and(|o| self.inherits(o))
+    }
+
+    #[cold]
+    fn inherits(&self, outer: &Self) -> bool {
+        let mut around = std::iter::successors(Some(outer), |context| context.outer.as_deref());
+        if self.is_clean_up {
+            around.any(|context| context.interrupted.load(SeqCst) == FOR_GOOD)
+        } else {
+            outer.is_interrupted()
+        }
     }
 
     /// Interrupts this run and every later one.
     pub(crate) fn interrupt_for_good(&self) {
-        self.interrupt(u64::MAX);
+        self.interrupt(FOR_GOOD);
     }
 
     fn interrupt(&self, run: u64) {

@@ -7,6 +7,7 @@
 mod support;
 
 mod allocator;
+mod backlog;
 mod flat;
 mod freed;
 mod isolation;

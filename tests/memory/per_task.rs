@@ -46,7 +46,7 @@ fn execute_allocates_once_for_a_larger_closure() {
 }
 
 #[test]
-fn submit_allocates_once_whatever_the_closure() {
+fn submit_allocates_once_for_a_closure_of_up_to_512_bytes() {
     assert_allocations_per_task(1, |pool| drop(pool.submit(closure_of::<32>()).unwrap()));
     assert_allocations_per_task(1, |pool| drop(pool.task("named").submit(closure_of::<256>()).unwrap()));
 }
