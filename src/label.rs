@@ -232,3 +232,77 @@ labelled! {
         Handled = "handled",
     }
 }
+
+labelled! {
+    /// Why [`Growth::Adaptive`](crate::Growth::Adaptive) changed a pool's size.
+    #[non_exhaustive]
+    pub enum ResizeReason {
+        /// The pool was behind, and the work that arrives needs more threads.
+        Demand = "demand",
+        /// More threads did not finish more tasks, so they were taken back.
+        NoGain = "no_gain",
+        /// The work needs fewer threads than it did.
+        Surplus = "surplus",
+    }
+}
+
+labelled! {
+    /// The kind of a [`Finding`](crate::Finding). In a list of findings, causes come before their symptoms.
+    #[non_exhaustive]
+    pub enum FindingCode {
+        /// Every worker waits for a task that needs a worker of the same pool, or for room in its queue.
+        SelfDeadlock = "self_deadlock",
+        /// The OS or the thread factory does not start the threads that the pool asks for.
+        SpawnFailing = "spawn_failing",
+        /// A task has run for longer than [`stuck_after`](crate::Config::stuck_after).
+        StuckTask = "stuck_task",
+        /// Work queues up while the maximum cannot be reached.
+        NeverGrows = "never_grows",
+        /// The pool cannot keep up, and its tasks are computing.
+        SaturatedCpu = "saturated_cpu",
+        /// The pool cannot keep up, and its tasks are waiting.
+        SaturatedBlocked = "saturated_blocked",
+        /// The pool cannot keep up, and the OS does not tell whether its tasks compute or wait.
+        Saturated = "saturated",
+        /// A periodic job has failed twice or more in a row, or a panic has stopped it.
+        ScheduleFailing = "schedule_failing",
+        /// Workers of two or more pools wait for each other in a circle.
+        PoolDeadlock = "pool_deadlock",
+        /// The pool has been shut down, and has come no nearer its end for three seconds.
+        ShutdownHeld = "shutdown_held",
+        /// Workers are busy and nothing finishes, for far longer than is usual.
+        Stalled = "stalled",
+        /// The workers take turns at one lock or scarce resource.
+        Contended = "contended",
+        /// Tasks cost the CPU that they did, and wait for a core or are throttled.
+        CpuStarved = "cpu_starved",
+        /// Threads retire and start again and again, and tasks pay for it.
+        ThreadChurn = "thread_churn",
+        /// The tasks of a name run for longer than is usual.
+        TasksSlowed = "tasks_slowed",
+        /// The tasks of a name arrive faster than is usual, and than the pool can serve.
+        LoadSurged = "load_surged",
+        /// The queue overflows in bursts, and is near empty between them.
+        Bursts = "bursts",
+        /// The tasks of a name fail or panic far more than is usual.
+        TasksFailing = "tasks_failing",
+        /// Tasks run for callers who waited, and then dropped the handle.
+        WorkAbandoned = "work_abandoned",
+        /// Tasks wait or are refused at a limit or a key, and not for want of a worker.
+        HeldBack = "held_back",
+        /// [`CallerRuns`](crate::Rejection::CallerRuns) or [`Block`](crate::Rejection::Block) holds submitters up.
+        CallersHeld = "callers_held",
+    }
+}
+
+impl FindingCode {
+    /// Its place in a list of findings: deadlocks, then causes in the order above, then symptoms.
+    pub(crate) fn rank(self) -> (u8, usize) {
+        let group = match self {
+            Self::SelfDeadlock | Self::PoolDeadlock => 0,
+            _ if self.index() > Self::PoolDeadlock.index() => 1,
+            _ => 2,
+        };
+        (group, self.index())
+    }
+}

@@ -37,6 +37,7 @@ pub mod http;
 mod label;
 #[cfg(all(test, any(glasspool_loom, glasspool_shuttle)))]
 mod models;
+mod monitor;
 mod pool;
 mod queue;
 mod raw;
@@ -44,16 +45,19 @@ mod registry;
 mod scheduled;
 #[cfg(feature = "serde")]
 mod serialize;
+mod snapshot;
 mod stats;
 mod sync;
 mod task;
 
 pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler};
-pub use diagnosis::{Culprit, Finding, FindingCode};
+pub use diagnosis::{Culprit, Finding};
 pub use engine::{AfterPanic, Incident, MissedTicks, PeriodicEnd, WaitError, WorkerThread};
 pub use event::{Event, EventKind, Events, RecordedEvent};
 pub use export::*;
-pub use label::{ExitReason, IdleAction, Outcome, RejectAction, RejectReason, RunState, StartFailure, StartReason};
+pub use label::{ExitReason, FindingCode, IdleAction, Outcome, RejectAction, RejectReason};
+pub use label::{ResizeReason, RunState, StartFailure, StartReason};
+pub use monitor::{Episode, LostWork, WorkerTime};
 pub use pool::{Builder, InvokeAnyError, InvokeError, TaskBuilder, ThreadPool, WeakPool};
 pub use raw::Runnable;
 pub use registry::Registry;
@@ -82,6 +86,10 @@ struct ServicesPage;
 #[cfg(all(doctest, feature = "serde"))]
 #[doc = include_str!("../docs/settings.md")]
 struct SettingsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/monitor.md")]
+struct MonitorPage;
 
 // For `tests/support`, which the unit tests share.
 #[cfg(test)]

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use crate::config::ConfigError;
 use crate::engine::{Engine, PoolSpec, snapshot};
 use crate::label::RunState;
+use crate::monitor;
 use crate::stats::Stats;
 use crate::sync::{Mutex, yield_now};
 
@@ -82,7 +83,8 @@ impl Registry {
 
     /// The statistics of each pool name, in the order of the names.
     pub fn snapshot(&self) -> Vec<Stats> {
-        self.groups().iter().map(Group::stats).collect()
+        // Without what only the exporters show, so that a lone pool's equals its own `stats`.
+        self.groups().iter().map(|group| Stats { findings: Default::default(), ..group.stats() }).collect()
     }
 
     /// The pools of each name, in the order of the names.
@@ -105,12 +107,21 @@ impl Registry {
         }
     }
 
-    pub(crate) fn build(&self, spec: PoolSpec) -> Result<Arc<Engine>, ConfigError> {
+    pub(crate) fn build(&self, mut spec: PoolSpec) -> Result<Arc<Engine>, ConfigError> {
         spec.validate()?;
         let (member, home) = (self.0.lock().next_id(), Arc::downgrade(&self.0));
-        let on_drop =
-            move |last: Stats| home.upgrade().into_iter().for_each(|directory| directory.lock().retire(member, &last));
+        let id = Arc::new(OnceLock::new());
+        let own_id = id.clone();
+        let on_drop = move |mut last: Stats| {
+            last.findings = own_id.get().copied().map(monitor::forget).unwrap_or_default();
+            home.upgrade().into_iter().for_each(|directory| directory.lock().retire(member, &last));
+        };
+        // The models have no monitor, whose thread would outlive each run.
+        if !cfg!(any(glasspool_loom, glasspool_shuttle)) {
+            spec.on_activity = Some(Box::new(monitor::on_activity));
+        }
         let engine = Engine::new(spec, Box::new(on_drop));
+        id.get_or_init(|| engine.id);
         let directory = &mut *self.0.lock();
         let entry = directory.entries.entry(engine.name.to_string()).or_insert_with(|| Entry {
             id: GroupId(member),
@@ -139,7 +150,8 @@ pub(crate) struct Group {
 impl Group {
     pub(crate) fn stats(&self) -> Stats {
         let mut total = self.retired.clone();
-        let all: Vec<Stats> = self.pools.iter().map(|pool| snapshot::stats(pool)).collect();
+        let read = |pool: &Arc<Engine>| Stats { findings: monitor::finding_stats(pool), ..snapshot::stats(pool) };
+        let all: Vec<Stats> = self.pools.iter().map(read).collect();
         all.iter().for_each(|stats| total.add_counters(stats));
         // A terminated pool's sizes would only dilute those of its successor.
         let mut shown: Vec<_> = all.iter().filter(|stats| stats.state != RunState::Terminated).collect();

@@ -10,6 +10,8 @@ mod crowded;
 mod glass;
 mod joining;
 mod latency;
+#[cfg(target_os = "linux")]
+mod monitor;
 mod options;
 mod overhead;
 mod pools;
@@ -41,7 +43,8 @@ struct Arguments {
 
 fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
-    let mut bench = Bench::new(arguments.filter.unwrap_or_default(), arguments.peers, arguments.rounds);
+    let filter = arguments.filter.unwrap_or_default();
+    let mut bench = Bench::new(filter.clone(), arguments.peers, arguments.rounds);
     burst::run(&mut bench);
     latency::run(&mut bench);
     scheduled::run(&mut bench);
@@ -51,10 +54,14 @@ fn main() -> anyhow::Result<()> {
     crowded::run(&mut bench);
     scheduled::run_scaling(&mut bench);
     overhead::run(&mut bench);
+    #[cfg(target_os = "linux")]
+    let has_reported = monitor::run(&mut bench, &filter);
+    #[cfg(not(target_os = "linux"))]
+    let has_reported = false;
     // Last, since it installs a subscriber for good.
     #[cfg(feature = "tracing")]
     options::run_span(&mut bench);
-    anyhow::ensure!(!bench.rows.is_empty(), "no workload has that name, and a peer of that name");
+    anyhow::ensure!(has_reported || !bench.rows.is_empty(), "no workload has that name, and a peer of that name");
     bench.print_summary();
     if let Some(path) = arguments.chart {
         let against_peers = Vec::from_iter(bench.rows.into_iter().filter(|row| !row.workload.starts_with("self/")));

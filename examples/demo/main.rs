@@ -5,6 +5,8 @@
 //! cargo run --release --features http --example demo -- --scenario self_deadlock
 //! ```
 
+mod causes;
+mod database;
 mod load;
 mod log;
 mod pools;
@@ -38,6 +40,9 @@ struct Options {
     /// Stage a fault in place of the built-in load, for /pools to diagnose.
     #[arg(long, value_name = "CODE")]
     scenario: Option<Scenario>,
+    /// For how long the scenarios from `stalled` on are calm first, while the pool learns what is usual.
+    #[arg(long, value_name = "SECONDS", default_value_t = 5)]
+    calm: u16,
 }
 
 #[tokio::main]
@@ -51,7 +56,7 @@ async fn main() -> anyhow::Result<()> {
     let pools = Pools::start()?;
     let load = async {
         match options.scenario {
-            Some(scenario) => scenario.stage(&pools).await,
+            Some(scenario) => scenario.stage(&pools, Duration::from_secs(options.calm.into())).await,
             None if options.no_load => Ok(()),
             None => load::cycle(&pools).await,
         }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use glasspool::{Builder, Queue, ThreadPool, current};
 
 use crate::load::{offer_computing, offer_store, repeat};
-use crate::log;
 use crate::pools::Pools;
+use crate::{causes, log};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -27,13 +27,39 @@ pub enum Scenario {
     SpawnFailing,
     /// A periodic job that fails on every run
     ScheduleFailing,
+    /// A database that stops answering
+    Stalled,
+    /// A slow write under the lock that every task takes
+    Contended,
+    /// Two pools whose tasks join each other's
+    PoolDeadlock,
+    /// A rare kind of query that turns slow and takes the workers
+    TasksSlowed,
+    /// Five times the orders
+    LoadSurged,
+    /// A fan-out every two seconds that overflows the queue
+    Bursts,
+    /// Other threads that take the CPU
+    CpuStarved,
+    /// A backlog whose callers have all given up
+    WorkAbandoned,
+    /// A panic that poisons the lock that every task takes
+    TasksFailing,
+    /// Threads that expire between batches, and connect again each time
+    ThreadChurn,
+    /// CallerRuns on the thread that feeds the pool
+    CallersHeld,
+    /// A shutdown that waits for a task whose channel nobody closes
+    ShutdownHeld,
+    /// More exports than their running limit lets through
+    HeldBack,
 }
 
 const SECOND: Duration = Duration::from_secs(1);
 
 impl Scenario {
     /// Keeps the fault going until the future is dropped.
-    pub async fn stage(self, pools: &Pools) -> anyhow::Result<()> {
+    pub async fn stage(self, pools: &Pools, calm: Duration) -> anyhow::Result<()> {
         let reports = ThreadPool::fixed("reports", 2).observer(log::observer());
         match self {
             Self::SaturatedCpu => repeat(400, || offer_computing(pools)).await,
@@ -67,16 +93,29 @@ impl Scenario {
                 let back_up = || current::fail("the bucket does not exist");
                 pools.jobs.task("backup").schedule_at_fixed_rate(Duration::ZERO, SECOND / 2, back_up)?;
             }
+            Self::Stalled => causes::stalled(calm).await?,
+            Self::Contended => causes::contended(calm).await?,
+            Self::PoolDeadlock => causes::pool_deadlock(calm).await?,
+            Self::TasksSlowed => causes::tasks_slowed(calm).await?,
+            Self::LoadSurged => causes::load_surged(calm).await?,
+            Self::Bursts => causes::bursts(calm).await?,
+            Self::CpuStarved => causes::cpu_starved(calm).await?,
+            Self::WorkAbandoned => causes::work_abandoned(calm).await?,
+            Self::TasksFailing => causes::tasks_failing(calm).await?,
+            Self::ThreadChurn => causes::thread_churn(calm).await?,
+            Self::CallersHeld => causes::callers_held(calm).await?,
+            Self::ShutdownHeld => causes::shutdown_held(calm).await?,
+            Self::HeldBack => causes::held_back(calm).await?,
         }
         Ok(())
     }
 }
 
 /// A pool that would never drain, so it is stopped when its scenario ends.
-struct Doomed(ThreadPool);
+pub struct Doomed(pub ThreadPool);
 
 impl Doomed {
-    fn build(builder: Builder) -> anyhow::Result<Self> {
+    pub fn build(builder: Builder) -> anyhow::Result<Self> {
         Ok(Self(builder.build()?))
     }
 }

@@ -3,30 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
-use crate::label::labelled;
-
-labelled! {
-    /// The kind of a [`Finding`]. Causes come before their symptoms, and findings are listed in this order.
-    #[non_exhaustive]
-    pub enum FindingCode {
-        /// Every worker waits for a task that needs a worker of the same pool.
-        SelfDeadlock = "self_deadlock",
-        /// The OS or the thread factory does not start the threads that the pool asks for.
-        SpawnFailing = "spawn_failing",
-        /// A task has run for longer than [`stuck_after`](crate::Config::stuck_after).
-        StuckTask = "stuck_task",
-        /// Work queues up while the maximum cannot be reached.
-        NeverGrows = "never_grows",
-        /// The pool cannot keep up, and its tasks are computing.
-        SaturatedCpu = "saturated_cpu",
-        /// The pool cannot keep up, and its tasks are waiting.
-        SaturatedBlocked = "saturated_blocked",
-        /// The pool cannot keep up, and the OS does not tell whether its tasks compute or wait.
-        Saturated = "saturated",
-        /// A periodic job has failed twice or more in a row, or a panic has stopped it.
-        ScheduleFailing = "schedule_failing",
-    }
-}
+use crate::label::FindingCode;
 
 /// Something that is wrong with a pool now. It prints as a short report of several lines.
 ///
@@ -41,11 +18,11 @@ pub struct Finding {
     pub summary: String,
     /// What was seen, a fact to a line.
     pub evidence: Vec<String>,
-    /// The tasks to look at: up to five, those that hold the most workers first.
+    /// The tasks to look at: up to five, the one most to blame first.
     pub culprits: Vec<Culprit>,
     /// What to change.
     pub advice: String,
-    /// A size to try, where more threads would help.
+    /// A size that would cure it, where more threads would.
     pub suggested_threads: Option<usize>,
 }
 
@@ -61,7 +38,8 @@ pub struct Culprit {
     pub call_site: &'static Location<'static>,
     /// How many of them are running.
     pub running: usize,
-    /// How many are queued. In a queue of over 1,000, a name's count is split among call sites as its oldest tasks are.
+    /// How many are queued. A name's count is split among call sites as its oldest 1,000 tasks are, or, where the
+    /// monitor made the finding, put down to the name's latest call site.
     pub queued: usize,
 }
 

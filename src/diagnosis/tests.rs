@@ -1,125 +1,119 @@
-//! The judging, on evidence that a real pool cannot be made to give on demand.
+//! The rules that judge one moment, on evidence that a real pool cannot be made to give on demand. Those that judge a
+//! history are tested in `monitor::tests`.
 
+use std::panic::Location;
 use std::time::Duration;
 
-use super::FindingCode::{Saturated, SaturatedBlocked, SaturatedCpu, SpawnFailing};
-use super::{Awaited, Evidence, Finding, FindingCode, PoolKind, Sample, judge, needs_sample};
-use crate::label::{RejectAction, RejectReason};
-use crate::task::NameId;
-use crate::{Queue, Registry, ThreadPool};
+use super::{Evidence, Finding, Past, Sample, Size, causes, deadlock, needs_sample, symptoms};
+use crate::event::EventKind;
+use crate::label::FindingCode::{self, *};
+use crate::label::{RejectAction, RejectReason, RunState};
+use crate::raw::Cores;
+use crate::snapshot::{NameSnapshot, PastEvent, PoolKind, RunningTask, Snapshot, Timer, Wait};
 
 const MS: Duration = Duration::from_millis(1);
 
-fn new_pool() -> ThreadPool {
-    ThreadPool::fixed("pool", 4).queue(Queue::Bounded(1_000)).registry(&Registry::new()).build().unwrap()
+fn judge<T>(pool: &Snapshot, others: &[Snapshot], cores: f64, rule: impl FnOnce(&Evidence) -> T) -> T {
+    let (past, cores) = (&Past::beginning_with(pool), Cores { count: 8, quota: Some(cores), is_throttled: false });
+    rule(&Evidence { pool, past, others, cores, advised: None, growth_failed: false, has_stalled: false })
 }
 
 /// Four workers whose tasks take 100 ms.
-fn at_work(pool: &ThreadPool) -> Evidence {
-    let mut evidence = crate::engine::evidence::evidence(&pool.0);
-    (evidence.stats.threads, evidence.recent_run_time) = (4, Some(100 * MS));
-    evidence
+fn at_work() -> Snapshot {
+    let mut pool = Snapshot::blank(4);
+    (pool.names, pool.detail.recent_run_time) = (vec![NameSnapshot::blank("task")], Some(100 * MS));
+    pool
 }
 
 /// 200 tasks have queued in two seconds.
-fn backlog() -> Evidence {
-    let mut pool = at_work(&new_pool());
-    (pool.stats.queued, pool.stats.oldest_queued) = (200, 2_000 * MS);
+fn backlog() -> Snapshot {
+    let mut pool = at_work();
+    (pool.names[0].waiting, pool.oldest_wait) = (200, 2_000 * MS);
     pool
 }
 
 /// `count` rejections, from `began` milliseconds ago until `ended`.
-fn refusals(count: u64, began: u32, ended: u32) -> Evidence {
-    let pool = new_pool();
-    crate::engine::admission::refusal::report(
-        &pool.0,
-        (NameId::UNNAMED, std::panic::Location::caller()),
-        RejectReason::Saturated,
-        RejectAction::Returned,
-    );
-    let mut pool = at_work(&pool);
-    pool.time = pool.events[0].event.time() + began * MS;
-    (pool.events[0].count, pool.events[0].last_time) = (count, pool.time - ended * MS);
+fn refusals(count: u64, began: u32, ended: u32) -> Snapshot {
+    let mut pool = at_work();
+    let kind = EventKind::TaskRejected {
+        task: "task".into(),
+        reason: RejectReason::Saturated,
+        action: RejectAction::Returned,
+    };
+    pool.detail.events.push(PastEvent { kind, count, began: began * MS, ended: ended * MS });
     pool
 }
 
-/// Of 100 looks on eight cores.
-fn sample(computing: u32, asleep: u32) -> Sample {
-    Sample { length: 25 * MS, cores: 8, looks: 100, busy: computing + asleep, computing, asleep, ..Sample::default() }
+/// Every worker has been in a task for `age`.
+fn occupied(mut pool: Snapshot, age: Duration) -> Snapshot {
+    (pool.names[0].running, pool.names[0].oldest_running) = (pool.threads, age);
+    let task = RunningTask { name: "task".into(), site: Location::caller(), age };
+    pool.detail.workers.iter_mut().for_each(|worker| worker.task = Some(task.clone()));
+    pool
 }
 
-fn verdict(pool: &Evidence, sample: &Sample) -> Option<(FindingCode, Option<usize>)> {
-    let findings = judge(pool, Some(sample));
+/// Of 100 looks.
+fn sample(computing: usize, asleep: usize) -> Sample {
+    Sample { length: 25 * MS, looks: 100, busy: computing + asleep, computing, asleep, ..Sample::default() }
+}
+
+fn finding_on(cores: f64, pool: &Snapshot, sample: &Sample) -> Option<Finding> {
+    let mut findings = judge(pool, &[], cores, |evidence| symptoms(evidence, Some(sample), &Size::Unmeasured, false));
     assert!(findings.len() <= 1, "{findings:#?}");
-    findings.first().map(|finding: &Finding| (finding.code, finding.suggested_threads))
+    findings.pop()
+}
+
+fn verdict_on(cores: f64, pool: &Snapshot, sample: &Sample) -> Option<(FindingCode, Option<usize>)> {
+    finding_on(cores, pool, sample).map(|finding| (finding.code, finding.suggested_threads))
 }
 
 #[test]
-fn the_size_is_arrivals_times_run_time_with_headroom() {
-    // 100 a second.
-    assert_eq!(verdict(&backlog(), &sample(0, 100)), Some((SaturatedBlocked, Some(13))));
-    // 40 a second taken, and 60 refused.
-    assert_eq!(verdict(&refusals(180, 3_000, 10), &sample(0, 100)), Some((SaturatedBlocked, Some(13))));
-}
-
-#[test]
-fn the_size_stops_where_the_cores_would_be_full() {
-    let uses_three_cores = Sample { cpu: 75 * MS, ..sample(50, 50) };
-    assert_eq!(verdict(&backlog(), &uses_three_cores), Some((SaturatedBlocked, Some(10))));
-}
-
-#[test]
-fn computing_is_worth_a_thread_for_each_core() {
-    assert_eq!(verdict(&backlog(), &sample(100, 0)), Some((SaturatedCpu, Some(8))));
-    assert_eq!(verdict(&backlog(), &Sample { cores: 4, ..sample(100, 0) }), Some((SaturatedCpu, None)));
-}
-
-#[test]
-fn tasks_that_mostly_wait_can_still_fill_the_cores() {
-    assert_eq!(verdict(&backlog(), &Sample { cores: 1, cpu: 24 * MS, ..sample(30, 70) }), Some((SaturatedCpu, None)));
-}
-
-#[test]
-fn sleepers_that_wake_on_a_starved_machine_are_not_computing() {
-    assert_eq!(verdict(&backlog(), &Sample { cpu: MS / 10, ..sample(80, 20) }), Some((SaturatedBlocked, Some(13))));
-    assert_eq!(verdict(&backlog(), &Sample { cpu: 5 * MS, ..sample(80, 20) }), Some((SaturatedCpu, Some(8))));
-}
-
-#[test]
-fn tasks_too_short_to_be_caught_running_are_computing() {
-    let pool = Evidence { recent_run_time: Some(MS / 1_000), ..backlog() };
-    assert_eq!(verdict(&pool, &Sample { cores: 4, completed: 9_000, ..sample(0, 0) }), Some((SaturatedCpu, None)));
-}
-
-#[test]
-fn where_the_os_tells_nothing_the_finding_does_not_guess() {
-    assert_eq!(verdict(&backlog(), &Sample { busy: 100, ..sample(0, 0) }), Some((Saturated, Some(13))));
-}
-
-#[test]
-fn a_single_thread_pool_is_not_given_a_size() {
-    let pool = Evidence { kind: PoolKind::Single, ..backlog() };
-    assert_eq!(verdict(&pool, &sample(0, 100)), Some((SaturatedBlocked, None)));
+fn saturation_is_classified_and_given_a_first_guess() {
+    let using = |millis: f64, sample| Sample { cpu: MS.mul_f64(millis), ..sample };
+    let mut tiny_tasks = backlog();
+    tiny_tasks.detail.recent_run_time = Some(MS / 1_000);
+    let table = [
+        ("100 arrive a second", 8.0, backlog(), sample(0, 100), SaturatedBlocked, Some(13)),
+        ("40 taken and 60 refused", 8.0, refusals(180, 3_000, 10), sample(0, 100), SaturatedBlocked, Some(13)),
+        ("the cores would be full", 8.0, backlog(), using(75.0, sample(50, 50)), SaturatedBlocked, Some(10)),
+        ("a thread for each core", 8.0, backlog(), sample(100, 0), SaturatedCpu, Some(8)),
+        ("it has one for each", 4.0, backlog(), sample(100, 0), SaturatedCpu, None),
+        ("a fraction of a core is full", 0.5, backlog(), using(12.0, sample(30, 70)), SaturatedCpu, None),
+        ("sleepers wake on a busy machine", 8.0, backlog(), using(0.1, sample(80, 20)), SaturatedBlocked, Some(13)),
+        ("they compute on one", 8.0, backlog(), using(5.0, sample(80, 20)), SaturatedCpu, Some(8)),
+        ("too short to be caught", 4.0, tiny_tasks, Sample { completed: 9_000, ..sample(0, 0) }, SaturatedCpu, None),
+        ("the OS tells nothing", 8.0, backlog(), Sample { busy: 100, ..sample(0, 0) }, Saturated, Some(13)),
+        ("one thread", 8.0, Snapshot { kind: PoolKind::Single, ..backlog() }, sample(0, 100), SaturatedBlocked, None),
+        ("no task ends", 8.0, occupied(backlog(), 4_000 * MS), sample(0, 100), SaturatedBlocked, None),
+    ];
+    for (case, cores, pool, sample, code, size) in table {
+        assert_eq!(verdict_on(cores, &pool, &sample), Some((code, size)), "{case}");
+    }
 }
 
 #[test]
 fn a_pool_below_its_maximum_is_told_to_raise_its_core_size() {
     let mut pool = backlog();
     pool.config.max_threads = 64;
-    assert!(judge(&pool, Some(&sample(0, 100)))[0].advice.contains("raise core_threads to 13"));
+    assert!(finding_on(8.0, &pool, &sample(0, 100)).unwrap().advice.contains("raise core_threads to 13"));
 }
 
 #[test]
-fn a_short_wait_is_not_even_sampled() {
-    let mut pool = backlog();
-    pool.stats.oldest_queued = 240 * MS;
-    assert!(!needs_sample(&pool));
-    assert!(needs_sample(&backlog()));
+fn a_wait_within_the_target_or_by_design_is_not_even_sampled() {
+    let with = |change: fn(&mut Snapshot)| {
+        let mut pool = backlog();
+        change(&mut pool);
+        needs_sample(&pool)
+    };
+    assert!(with(|_| ()));
+    assert!(!with(|pool| pool.oldest_wait = 240 * MS));
+    assert!(!with(|pool| pool.config.wait_target = 3_000 * MS));
+    assert!(!with(|pool| pool.config.expect_backlog = true));
 }
 
 #[test]
 fn refusals_count_for_as_long_as_their_own_pace_explains_the_silence() {
-    let is_reported = |pool: Evidence, busy| verdict(&pool, &sample(0, busy)).is_some();
+    let is_reported = |pool: Snapshot, busy| verdict_on(8.0, &pool, &sample(0, busy)).is_some();
     assert!(is_reported(refusals(3, 6_000, 2_000), 50), "one every two seconds");
     assert!(!is_reported(refusals(3_000, 6_000, 2_000), 100), "a storm that is over");
     assert!(!is_reported(refusals(3_000, 6_000, 10), 0), "the workers have gone idle");
@@ -129,19 +123,81 @@ fn refusals_count_for_as_long_as_their_own_pace_explains_the_silence() {
 
 #[test]
 fn an_old_spawn_failure_counts_only_while_work_waits_for_that_thread() {
-    let mut pool = at_work(&new_pool());
-    (pool.spawn_failures, pool.stats.threads) = (Some((1, "no".into())), 1);
-    assert_eq!(judge(&pool, None), []);
-    pool.stats.queued = 1;
-    assert_eq!(judge(&pool, None)[0].code, SpawnFailing);
+    let mut pool = at_work();
+    (pool.spawn_failures, pool.threads) = (Some((1, "no".into())), 1);
+    assert_eq!(verdict_on(8.0, &pool, &sample(0, 100)), None);
+    pool.names[0].waiting = 1;
+    assert_eq!(verdict_on(8.0, &pool, &sample(0, 100)), Some((SpawnFailing, None)));
 }
 
 #[test]
-fn waits_are_no_deadlock_while_one_can_end() {
-    let mut pool = at_work(&new_pool());
-    pool.waits = vec![vec![Awaited::Running], vec![Awaited::Queued("child".into())]];
-    assert_eq!(verdict(&pool, &sample(0, 100)), Some((FindingCode::SelfDeadlock, None)));
-    assert_eq!(verdict(&pool, &Sample { completed: 1, ..sample(0, 100) }), None);
-    pool.waits[1].push(Awaited::Elsewhere);
-    assert_eq!(verdict(&pool, &sample(0, 100)), None);
+fn a_stuck_task_is_counted_against_the_pools_size() {
+    let mut pool = occupied(Snapshot { threads: 1, ..at_work() }, 61_000 * MS);
+    pool.detail.workers.truncate(1);
+    assert!(finding_on(8.0, &pool, &sample(0, 100)).unwrap().evidence.contains(&"workers held: 1 of 4".to_owned()));
+}
+
+/// Three pools of two workers. A wait is written as the pool that it is on, from `a` to `c`, and then `q` for a queued
+/// task, `r` for room, or the number of the worker that runs the task.
+fn deadlock_among(waits: [[&str; 2]; 3]) -> Option<Finding> {
+    let mut pools = ["a", "b", "c"].map(|name| {
+        let pool = Snapshot { name: name.into(), names: vec![NameSnapshot::blank("task")], ..Snapshot::blank(2) };
+        occupied(pool, MS)
+    });
+    let ids = pools.each_ref().map(|pool| pool.id);
+    let parse = |wait: &str| match (ids[usize::from(wait.as_bytes()[0] - b'a')], &wait[1..]) {
+        (pool, "q") => Wait::Queued { pool, name: crate::task::NameId::UNNAMED },
+        (pool, "r") => Wait::Room { pool },
+        (pool, number) => Wait::Running { pool, worker: number.parse().unwrap() },
+    };
+    for (worker, waits) in pools.iter_mut().flat_map(|pool| &mut pool.detail.workers).zip(waits.as_flattened()) {
+        worker.waits = waits.split_whitespace().map(parse).collect();
+    }
+    judge(&pools[0], &pools[1..], 8.0, deadlock)
+}
+
+#[test]
+fn a_deadlock_is_a_circle_of_waits_none_of_which_can_end() {
+    const FREE: [&str; 2] = ["", ""];
+    let table = [
+        ([["aq", "aq"], FREE, FREE], Some(SelfDeadlock)),
+        ([["a1", "aq"], FREE, FREE], Some(SelfDeadlock)),
+        ([["ar", "ar"], FREE, FREE], Some(SelfDeadlock)),
+        ([["aq", ""], FREE, FREE], None),
+        ([["aq", "aq bq"], FREE, FREE], None),
+        ([["bq", "bq"], ["aq", "aq"], FREE], Some(PoolDeadlock)),
+        ([["bq", "aq"], ["cr", "cr"], ["aq", "a0"]], Some(PoolDeadlock)),
+        ([["b0", ""], ["a0", ""], FREE], Some(PoolDeadlock)),
+        ([["bq", "bq"], ["aq", ""], FREE], None),
+        ([["bq", "bq"], ["aq", "cq"], FREE], None),
+        // It only waits for a deadlock of others.
+        ([["bq", "bq"], ["cq", "cq"], ["bq", "bq"]], None),
+    ];
+    for (waits, code) in table {
+        assert_eq!(deadlock_among(waits).map(|finding| finding.code), code, "{waits:?}");
+    }
+    let three = deadlock_among([["bq", "bq"], ["cr", "cr"], ["aq", "aq"]]).unwrap().to_string();
+    assert!(three.contains(r#""a", "b" and "c""#) && three.contains(r#"for room in "c""#), "{three}");
+}
+
+#[test]
+fn with_no_history_a_stall_and_a_held_shutdown_are_still_seen() {
+    let codes = |pool: Snapshot| {
+        Vec::from_iter(
+            judge(&pool, &[], 8.0, |evidence| causes(evidence, false)).causes.iter().map(|cause| cause.finding.code),
+        )
+    };
+    let mut quick = backlog();
+    (quick.names[0].totals.finished, quick.names[0].totals.run_time) = (100, 1_000 * MS);
+    assert_eq!(codes(occupied(quick.clone(), 4_000 * MS)), [Stalled]);
+    assert_eq!(codes(occupied(quick, 2_000 * MS)), []);
+    assert_eq!(codes(occupied(backlog(), 20_000 * MS)), [], "nothing shows that its tasks are ever shorter");
+
+    let shut_down = |in_state, pool| Snapshot { state: RunState::Shutdown, in_state, ..pool };
+    assert_eq!(codes(shut_down(4_000 * MS, occupied(at_work(), 9_000 * MS))), [ShutdownHeld]);
+    assert_eq!(codes(shut_down(2_000 * MS, occupied(at_work(), 9_000 * MS))), []);
+    assert_eq!(codes(shut_down(9_000 * MS, occupied(at_work(), 2_000 * MS))), []);
+    let mut with_timer = Snapshot { timers: 1, ..at_work() };
+    with_timer.detail.timers.push(Timer { name: "task".into(), site: Location::caller() });
+    assert_eq!(codes(shut_down(4_000 * MS, with_timer)), [ShutdownHeld]);
 }

@@ -1,125 +1,209 @@
-//! What the diagnosis reads from the engine.
+//! The engine as the plain data that the diagnosis reads. Nothing here runs user code or blocks.
 
+use std::cmp::Reverse;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use super::workers::Worker;
 use super::{Engine, snapshot};
+use crate::clock::Stamp;
 use crate::config::Config;
-use crate::diagnosis::{self, Awaited, Evidence, Finding, PoolKind, Sample};
-use crate::raw::ThreadProbe;
-use crate::task::{Tracked, Wait, Whereabouts};
+use crate::label::{ExitReason, Outcome, RejectAction, RejectReason};
+use crate::snapshot::{Detail, Failure, HeldCaller, NameSnapshot, NameTotals, News, PastEvent, PoolKind, PoolTotals};
+use crate::snapshot::{RunningTask, Snapshot, Timer, TroubledJob, Wait, WorkerSnapshot};
+use crate::stats::{HeldBy, TaskStats};
+use crate::task::{self, NameId, Tracked, Whereabouts};
 
-/// How many queued tasks are looked at for their call sites.
-const QUEUED_LISTED: usize = 1_000;
-const SHORTEST_SAMPLE: Duration = Duration::from_millis(25);
-/// Counted in rounds, since on a starved machine any length of time can pass in one. The most is for a mixed picture.
-const FEWEST_ROUNDS: u32 = 4;
-const MOST_ROUNDS: u32 = 64;
-const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
-/// No round number, so that it does not keep step with tasks that sleep.
-const LOOK_GAP: Duration = Duration::from_micros(1_300);
-/// Each look at a worker reads a file, so a large pool is sampled a part at a time.
-const WORKERS_PER_ROUND: usize = 32;
+/// How many jobs, timers, held tasks, and waits of one worker are read.
+const LISTED: usize = 64;
+/// How far into the queue a name is looked for, to learn its call site.
+const SEARCHED: usize = 1_000;
 
-/// Blocks to take a sample if the pool looks overloaded or deadlocked.
-pub(crate) fn diagnose(engine: &Engine) -> Vec<Finding> {
-    let mut pool = evidence(engine);
-    let sample = diagnosis::needs_sample(&pool).then(|| {
-        let mut sample = sample_workers(engine);
-        let before = std::mem::replace(&mut pool, evidence(engine));
-        sample.count_gains(&before.stats, &pool.stats);
-        sample.length = pool.ago(before.time).max(sample.length);
-        if sample.running.len() > pool.running.len() {
-            pool.running = std::mem::take(&mut sample.running);
-        }
-        sample
-    });
-    // Listing the queue makes the workers take a lock, which a healthy pool is spared.
-    if diagnosis::judge(&pool, sample.as_ref()).is_empty() {
-        return Vec::new();
-    }
-    pool.queued = snapshot::queued_tasks(engine, QUEUED_LISTED);
-    diagnosis::judge(&pool, sample.as_ref())
+pub(crate) fn is_monitored(engine: &Engine) -> bool {
+    engine.limits.read(|config| config.monitor)
 }
 
-pub(crate) fn evidence(engine: &Engine) -> Evidence {
-    let (stats, workers) = (snapshot::stats(engine), engine.workers.list());
-    let run_times: Vec<_> = workers.iter().filter_map(|worker| worker.counters.recent_run_time()).collect();
-    let troubled = engine.holding.timers().map_or_else(Vec::new, |timers| timers.troubled_jobs(64));
-    Evidence {
-        kind: match (engine.holding.timers(), engine.limits.is_single()) {
+pub(crate) fn threads(engine: &Engine) -> usize {
+    engine.workers.lock().iter().len()
+}
+
+/// For a thread that is to run the destructors of the pool's observers.
+pub(crate) fn thread_to_free(engine: &Engine) -> std::thread::Builder {
+    engine.spawner.builder("glasspool-free".into())
+}
+
+/// Without its detail.
+pub(crate) fn take(engine: &Engine) -> Snapshot {
+    let (stats, at) = (snapshot::counters_quietly(engine), Stamp::now());
+    let (label, timers) = (|name| engine.names().label(name), engine.holding.timers());
+    let held = if stats.held > 0 {
+        engine.holding.turns.peek(LISTED, |entry| (entry.name(), entry.stamp))
+    } else {
+        Vec::new()
+    };
+    let describe = |(id, name): (NameId, &str)| {
+        let oldest_held = held.iter().filter(|(name, _)| *name == id).map(|(_, stamp)| at.since(*stamp)).max();
+        Some(name_snapshot(id, label(id), stats.task(name)?, oldest_held.unwrap_or_default()))
+    };
+    let callers = engine.counters.rare().callers.read().into_iter().map(|caller| HeldCaller {
+        thread: caller.thread.as_deref().unwrap_or("unnamed").into(),
+        task: label(caller.task),
+        site: caller.site,
+        ran_it: caller.by == HeldBy::CallerRuns,
+        time: caller.total,
+    });
+    let troubled_jobs = timers.into_iter().flat_map(|timers| timers.troubled_jobs(LISTED)).map(|job| TroubledJob {
+        name: label(job.name),
+        site: job.site,
+        period: job.period.into(),
+        last_success: job.last_success.map(|time| at.since(time)),
+        failures_in_a_row: job.failures_in_a_row,
+        stopped_by_panic: job.stopped_by_panic,
+    });
+    let (first_runs, first_run_time) = engine.counters.first_runs();
+    let retired = stats.worker_exits.get(ExitReason::Idle);
+    Snapshot {
+        id: engine.id,
+        name: engine.name.clone(),
+        kind: match (timers, engine.limits.is_single()) {
             (Some(_), _) => PoolKind::Scheduled,
             (None, true) => PoolKind::Single,
             (None, false) => PoolKind::General,
         },
         config: engine.limits.read(Config::for_the_record),
-        stats,
-        running: snapshot::running_tasks(engine),
-        queued: Vec::new(),
-        events: engine.events.recent(),
-        time: SystemTime::now(),
-        recent_run_time: run_times.iter().sum::<Duration>().checked_div(run_times.len() as u32),
-        waits: waits_of(engine, &workers),
+        at: at.since(Stamp::default()),
+        state: stats.state,
+        in_state: engine.state.shut_down_at().map_or(Duration::ZERO, |time| at.since(time)),
+        threads: stats.threads,
+        size: stats.effective_threads.unwrap_or(stats.max_threads),
+        oldest_wait: if stats.queued > stats.held { snapshot::oldest_waits(engine).0 } else { Duration::ZERO },
+        blocked_submitters: stats.blocked_submitters,
+        timers: stats.scheduled.unwrap_or(0),
+        totals: PoolTotals {
+            cpu: stats.cpu,
+            submit_blocked: stats.submit_blocked,
+            retired,
+            first_runs,
+            first_run_time,
+        },
+        names: engine.names().in_use().filter_map(describe).collect(),
+        callers: callers.collect(),
         spawn_failures: engine.spawner.failures(),
-        troubled_jobs: troubled.into_iter().map(|job| (engine.names().label(job.name).to_string(), job)).collect(),
+        troubled_jobs: troubled_jobs.collect(),
+        detail: Detail::default(),
     }
 }
 
-fn waits_of(engine: &Engine, workers: &[Arc<Worker>]) -> Vec<Vec<Awaited>> {
-    let tasks = |wait: Wait| match wait {
-        Wait::Tasks(tasks) => tasks.to_vec(),
-        Wait::Polled(task) => vec![task],
-        Wait::Room(_) => Vec::new(),
+fn name_snapshot(id: NameId, name: Arc<str>, task: &TaskStats, oldest_held: Duration) -> NameSnapshot {
+    let mut totals = NameTotals {
+        accepted: task.accepted,
+        evicted: task.finished.get(Outcome::Evicted),
+        expired: task.finished.get(Outcome::Expired),
+        finished: task.finished.iter().filter(|(outcome, _)| outcome.ran()).map(|(_, count)| count).sum(),
+        failed: task.finished.get(Outcome::Failed) + task.finished.get(Outcome::Panicked),
+        abandoned: task.abandoned,
+        run_time: task.run_time.sum(),
+        busy: task.busy,
+        ..NameTotals::default()
     };
-    let of_worker = |worker: &Arc<Worker>| {
-        worker.context.waits(64).into_iter().flat_map(tasks).map(|task| locate(engine, &task)).collect()
-    };
-    let mut waits: Vec<_> = workers.iter().map(of_worker).collect();
-    // A worker that is still starting waits for nothing.
-    waits.resize(engine.state.word.load().workers().max(workers.len()), Vec::new());
-    waits
+    for ((reason, action), count) in task.rejected.iter() {
+        let is_lost = matches!(action, RejectAction::Returned | RejectAction::Discarded);
+        match reason {
+            RejectReason::Shutdown => {}
+            RejectReason::Limited if is_lost => totals.limited += count,
+            RejectReason::Limited => totals.limited_and_diverted += count,
+            _ if is_lost => totals.rejected += count,
+            _ => totals.diverted += count,
+        }
+    }
+    NameSnapshot {
+        id,
+        name,
+        site: task.site,
+        running: task.running,
+        oldest_running: task.oldest_running,
+        waiting: task.queued.saturating_sub(task.held),
+        held: task.held,
+        oldest_held,
+        long_run: task.run_time.quantile(0.99),
+        totals,
+    }
 }
 
-fn locate(engine: &Engine, task: &Weak<dyn Tracked>) -> Awaited {
+/// What the pool has kept since the last call.
+pub(crate) fn take_news(engine: &Engine) -> News {
+    let waits = engine.workers.lock().iter().map(|worker| worker.counters.take_longest_wait()).max();
+    let failures = engine.counters.rare().failures.take().into_iter().map(|failure| Failure {
+        name: engine.names().label(failure.name),
+        message: failure.message,
+        count: failure.count,
+    });
+    News { longest_wait: waits.unwrap_or_default(), failures: failures.collect() }
+}
+
+pub(crate) fn add_detail(engine: &Engine, pool: &mut Snapshot) {
+    let run_times: Vec<_> =
+        engine.workers.lock().iter().filter_map(|worker| worker.counters.recent_run_time()).collect();
+    let (workers, now) = (workers(engine), Stamp::now());
+    let events = engine.events.recent().into_iter().map(|recorded| PastEvent {
+        kind: recorded.event.kind().clone(),
+        count: recorded.count,
+        began: now.since(recorded.stamps.0),
+        ended: now.since(recorded.stamps.1),
+    });
+    let timers = engine.holding.timers().into_iter().flat_map(|timers| timers.upcoming(LISTED));
+    pool.detail = Detail {
+        is_starting: engine.state.word.load().workers() > workers.len(),
+        workers,
+        recent_run_time: run_times.iter().sum::<Duration>().checked_div(run_times.len() as u32),
+        events: events.collect(),
+        timers: timers.map(|(name, site, _)| Timer { name: engine.names().label(name), site }).collect(),
+        queued: Vec::new(),
+    };
+    // A name's call site is noted when one of its tasks starts, which none may yet have done.
+    let lacks_a_site = |name: &&mut NameSnapshot| name.site.is_none() && name.queued() > 0;
+    let mut queued = None;
+    for name in pool.names.iter_mut().filter(lacks_a_site) {
+        let queued = queued.get_or_insert_with(|| snapshot::queued_tasks_quietly(engine, SEARCHED));
+        name.site = queued.iter().find(|task| *task.name == *name.name).map(|task| task.call_site);
+    }
+}
+
+/// Those with the oldest tasks first, and idle ones last.
+pub(crate) fn workers(engine: &Engine) -> Vec<WorkerSnapshot> {
+    let describe = |worker: &Arc<Worker>| {
+        let task = worker.counters.running().map(|task| RunningTask {
+            name: engine.names().label(task.name),
+            site: task.site,
+            age: task.since.elapsed(),
+        });
+        let (waits, only_polled) = if task.is_some() { waits_of(worker) } else { Default::default() };
+        let (name, thread, finished) = (worker.name.clone(), worker.probe.get().copied(), worker.counters.settled());
+        WorkerSnapshot { number: worker.id.number, name, thread, finished, task, waits, only_polled }
+    };
+    let mut workers: Vec<_> = engine.workers.list().iter().map(describe).collect();
+    workers.sort_by_key(|worker| Reverse(worker.task.as_ref().map(|task| task.age)));
+    workers
+}
+
+/// And whether they were only polled for. A thread that is parked gets no further, whatever it has polled.
+fn waits_of(worker: &Worker) -> (Vec<Wait>, bool) {
+    let mut polled = Vec::new();
+    for wait in worker.context.waits(LISTED) {
+        match wait {
+            task::Wait::Tasks(tasks) if tasks.len() > SEARCHED => return (vec![Wait::Elsewhere], false),
+            task::Wait::Tasks(tasks) => return (tasks.iter().map(locate).collect(), false),
+            task::Wait::Room(pool) => return (vec![Wait::Room { pool }], false),
+            task::Wait::Polled(task) => polled.push(locate(&task)),
+        }
+    }
+    (polled, true)
+}
+
+fn locate(task: &Weak<dyn Tracked>) -> Wait {
     match task.upgrade().map(|task| task.control().whereabouts()) {
-        Some(Whereabouts::OnWorker(worker)) if worker.pool == engine.id => Awaited::Running,
-        Some(Whereabouts::Waiting { pool, name, .. }) if pool == engine.id => {
-            Awaited::Queued(engine.names().label(name).to_string())
-        }
-        _ => Awaited::Elsewhere,
-    }
-}
-
-fn sample_workers(engine: &Engine) -> Sample {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let (mut sample, start, workers) = (Sample { cores, ..Sample::default() }, Instant::now(), engine.workers.list());
-    let mut turns = workers.iter().cycle();
-    for round in 1..=MOST_ROUNDS {
-        turns.by_ref().take(workers.len().min(WORKERS_PER_ROUND)).for_each(|worker| look_at(worker, &mut sample));
-        if workers.iter().filter(|worker| worker.counters.running().is_some()).count() > sample.running.len() {
-            sample.running = std::cmp::max_by_key(sample.running, snapshot::running_tasks(engine), Vec::len);
-        }
-        sample.length = start.elapsed();
-        let is_settled = round >= FEWEST_ROUNDS && (sample.is_clear() || !ThreadProbe::SUPPORTED);
-        if sample.length >= if is_settled { SHORTEST_SAMPLE } else { LONGEST_SAMPLE } {
-            break;
-        }
-        std::thread::sleep(LOOK_GAP);
-    }
-    sample
-}
-
-fn look_at(worker: &Worker, sample: &mut Sample) {
-    sample.looks += 1;
-    if worker.counters.running().is_none() {
-        return;
-    }
-    sample.busy += 1;
-    match worker.probe.get().and_then(|probe| probe.wants_cpu()) {
-        Some(true) => sample.computing += 1,
-        // Otherwise its task has ended meanwhile, and it sleeps for want of another.
-        Some(false) if worker.counters.running().is_some() => sample.asleep += 1,
-        _ => {}
+        Some(Whereabouts::OnWorker(worker)) => Wait::Running { pool: worker.pool, worker: worker.number },
+        Some(Whereabouts::Waiting { pool, name, .. }) => Wait::Queued { pool, name },
+        _ => Wait::Elsewhere,
     }
 }

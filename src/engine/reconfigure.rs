@@ -47,11 +47,6 @@ pub(crate) fn rejection(engine: &Engine) -> Rejection {
     engine.limits.read(|config| config.rejection.clone())
 }
 
-/// The size that an adaptive pool has chosen. `None` for any other pool.
-pub(crate) fn effective_threads(engine: &Engine) -> Option<usize> {
-    engine.limits.effective_threads()
-}
-
 /// Moves an adaptive pool's size, within its settings, and gives the old and the new size if they differ. It runs no user
 /// code and never waits: the pool's watchdog starts the threads.
 pub(crate) fn set_effective_threads(engine: &Engine, wanted: usize) -> Option<(usize, usize)> {

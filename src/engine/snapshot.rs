@@ -16,22 +16,18 @@ use crate::task::{Entry, NameId};
 pub(crate) fn stats(engine: &Engine) -> Stats {
     // With every worker busy, nobody else would notice that scheduled tasks are late.
     schedule::promote_all_due(engine);
-    read_stats(engine)
-}
-
-/// Like `stats`, for a thread that must run no user code.
-pub(crate) fn stats_quietly(engine: &Engine) -> Stats {
-    schedule::promote_all_due_with(engine, |event| watchdog::notify_later(engine, event));
-    read_stats(engine)
-}
-
-fn read_stats(engine: &Engine) -> Stats {
     let mut stats = read_counters(engine);
     if stats.queued > 0 {
         let (in_queue, held) = oldest_waits(engine);
         stats.oldest_queued = in_queue.max(held);
     }
     stats
+}
+
+/// Like `stats` without the oldest wait, for a thread that must run no user code.
+pub(super) fn counters_quietly(engine: &Engine) -> Stats {
+    schedule::promote_all_due_with(engine, |event| watchdog::notify_later(engine, event));
+    read_counters(engine)
 }
 
 /// How long the oldest task that waits for a worker has waited, and the oldest that is held behind a key or a limit.
@@ -49,9 +45,11 @@ pub(super) fn read_counters(engine: &Engine) -> Stats {
     let mut stats = Stats::empty(&engine.name, engine.state.current());
     engine.limits.read(|config| {
         (stats.core_threads, stats.max_threads) = (config.core_threads, config.reachable_threads());
-        stats.keep_alive = config.keep_alive;
+        (stats.keep_alive, stats.wait_target, stats.expects_backlog) =
+            (config.keep_alive, config.wait_target, config.expect_backlog);
         stats.queue_capacity = if let Queue::Bounded(capacity) = config.queue { Some(capacity) } else { None };
     });
+    stats.effective_threads = engine.limits.effective_threads();
     read_workers(engine, &mut stats);
 
     let now = Stamp::now();

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::Config;
-use crate::label::{ExitReason, IdleAction, Outcome, RejectAction, RejectReason, RunState, StartFailure, StartReason};
+use crate::label::{ExitReason, FindingCode, IdleAction, Outcome, RejectAction, RejectReason};
+use crate::label::{ResizeReason, RunState, StartFailure, StartReason};
 #[cfg(feature = "serde")]
 use crate::serialize::seconds;
 
@@ -123,6 +124,35 @@ pub enum EventKind {
         /// The message of its panic or failure.
         message: Option<String>,
     },
+    /// The monitor has made a [finding](crate::Finding).
+    #[non_exhaustive]
+    FindingBegan {
+        /// Its kind.
+        code: FindingCode,
+        /// Its first culprit, if it has one.
+        task: Option<Arc<str>>,
+        /// What is wrong, in a sentence.
+        summary: String,
+    },
+    /// A finding no longer holds.
+    #[non_exhaustive]
+    FindingEnded {
+        /// Its kind.
+        code: FindingCode,
+        /// From when it was first seen to when it was last.
+        #[cfg_attr(feature = "serde", serde(rename = "lasted_seconds", serialize_with = "seconds"))]
+        lasted: Duration,
+    },
+    /// [`Growth::Adaptive`](crate::Growth::Adaptive) changed the pool's effective size. The settings are as they were.
+    #[non_exhaustive]
+    Resized {
+        /// The size before.
+        from: usize,
+        /// The size now.
+        to: usize,
+        /// Why.
+        reason: ResizeReason,
+    },
 }
 
 impl fmt::Display for EventKind {
@@ -154,6 +184,9 @@ impl fmt::Display for EventKind {
                 write!(f, "task {task:?} {outcome} on its caller's thread after {run_time:.1?}{}", detail(message))
             }
             Self::Reconfigured { old, new } => f.write_str("reconfigured:").and_then(|()| old.write_changes(new, f)),
+            Self::FindingBegan { code, summary, .. } => write!(f, "{code} began: {summary}"),
+            Self::FindingEnded { code, lasted } => write!(f, "{code} ended after {lasted:.1?}"),
+            Self::Resized { from, to, reason } => write!(f, "resized from {from} to {to} threads ({reason})"),
         }
     }
 }

@@ -14,6 +14,8 @@ pub(super) fn log(event: &Event, is_news: bool) {
         EventKind::TaskAccepted { .. } | EventKind::TaskStarted { .. } => {}
         EventKind::TaskFinished { outcome, .. } if !outcome.is_notable() => {}
         EventKind::StateChanged { .. } | EventKind::Reconfigured { .. } => at!(info),
+        EventKind::FindingBegan { .. } => at!(warn),
+        EventKind::FindingEnded { .. } | EventKind::Resized { .. } => at!(info),
         EventKind::TaskFinished { outcome: Outcome::Panicked, .. }
         | EventKind::CallerRunFailed { outcome: Outcome::Panicked, .. } => at!(error),
         EventKind::TaskFinished { outcome: Outcome::Failed, .. }

@@ -6,6 +6,7 @@
 use super::family::MetricKind::{Counter, Gauge, Histogram};
 use super::metric::Metric;
 use super::metric::Source::{Pool, Task};
+use crate::label::{FindingCode, Label};
 
 const WAIT_SECONDS: &str = "glasspool_task_wait_seconds";
 const RUN_SECONDS: &str = "glasspool_task_run_seconds";
@@ -63,6 +64,52 @@ pub(super) const CATALOGUE: &[Metric] = &[
                callback.",
         source: Pool(|pool, out| out.one(pool.callback_panics)),
     },
+    // Findings
+    Metric {
+        name: "glasspool_finding_active",
+        kind: Gauge,
+        labels: &["code", "task"],
+        help: "1 for each finding that holds now, and absent otherwise. The task is its first culprit, and is empty \
+               if it has none.",
+        source: Pool(|pool, out| {
+            for (code, task) in &pool.findings.active {
+                out.labelled([code.as_str().into(), task.clone().into()], 1_u64);
+            }
+        }),
+    },
+    Metric {
+        name: "glasspool_finding_seconds_total",
+        kind: Counter,
+        labels: &["code"],
+        help: "Time for which each kind of finding has held. It shows the findings that came and went between two \
+               scrapes.",
+        source: Pool(|pool, out| {
+            for (code, time) in FindingCode::ALL.iter().zip(pool.findings.time_by_code) {
+                out.labelled([code.as_str().into()], time);
+            }
+        }),
+    },
+    Metric {
+        name: "glasspool_suggested_threads",
+        kind: Gauge,
+        labels: &[],
+        help: "The size that the findings advise. Present only while more threads would cure the pool.",
+        source: Pool(|pool, out| out.if_any(pool.findings.suggested_threads)),
+    },
+    Metric {
+        name: "glasspool_wait_target_seconds",
+        kind: Gauge,
+        labels: &[],
+        help: "The setting wait_target: a longer wait for a worker is trouble.",
+        source: Pool(|pool, out| out.one(pool.wait_target)),
+    },
+    Metric {
+        name: "glasspool_expects_backlog",
+        kind: Gauge,
+        labels: &[],
+        help: "1 if the pool's waits, blocked submitters and evictions are by design, and 0 otherwise.",
+        source: Pool(|pool, out| out.one(u64::from(pool.expects_backlog))),
+    },
     // Workers
     Metric {
         name: "glasspool_threads",
@@ -93,6 +140,14 @@ pub(super) const CATALOGUE: &[Metric] = &[
         help: "The most workers that the pool can reach. It is below the setting if the pool grows only when an \
                unbounded queue is full.",
         source: Pool(|pool, out| out.one(pool.max_threads)),
+    },
+    Metric {
+        name: "glasspool_effective_threads",
+        kind: Gauge,
+        labels: &[],
+        help: "The size that a pool with adaptive growth has chosen, from its core size to its maximum. Absent for \
+               other pools.",
+        source: Pool(|pool, out| out.if_any(pool.effective_threads)),
     },
     Metric {
         name: "glasspool_largest_threads",
@@ -145,8 +200,15 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_queued_tasks",
         kind: Gauge,
         labels: &[],
-        help: "Tasks waiting for a worker. A rise means that work arrives faster than it finishes.",
+        help: "Tasks waiting to start. A rise means that work arrives faster than it finishes.",
         source: Task(|task, out| out.one(task.queued)),
+    },
+    Metric {
+        name: "glasspool_held_tasks",
+        kind: Gauge,
+        labels: &[],
+        help: "Those of the queued tasks that wait behind a running limit or a key. More workers would not start them.",
+        source: Pool(|pool, out| out.one(pool.held)),
     },
     Metric {
         name: "glasspool_queue_capacity_tasks",
@@ -209,6 +271,14 @@ pub(super) const CATALOGUE: &[Metric] = &[
         help: "Tasks that the pool refused, by why and by what became of them. The action discarded is work lost with \
                no error.",
         source: Task(|task, out| out.each_pair(&task.rejected)),
+    },
+    Metric {
+        name: "glasspool_caller_runs_total",
+        kind: Counter,
+        labels: &["outcome"],
+        help: "Tasks that the pool refused or drained and that then ran on another thread, as under CallerRuns, by \
+               how they ended. They are not among the finished tasks.",
+        source: Task(|task, out| out.each(&task.caller_runs)),
     },
     Metric {
         name: "glasspool_run_timeouts_total",

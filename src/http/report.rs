@@ -10,12 +10,14 @@ use serde::Serialize;
 
 use crate::clock::unix_seconds;
 use crate::engine::{Engine, snapshot};
+use crate::monitor;
 use crate::registry::Group;
-use crate::{BUCKETS, Config, Finding, Incident, RecordedEvent, Registry, RejectReason, Stats, TaskInfo};
+use crate::{BUCKETS, Config, Episode, Finding, Incident, RecordedEvent, Registry, RejectReason, Stats, TaskInfo};
 
 const TASKS_LISTED: usize = 20;
 const EVENTS_LISTED: usize = 32;
 const INCIDENTS_LISTED: usize = 8;
+const EPISODES_LISTED: usize = 16;
 const DIAGNOSES_AT_ONCE: usize = 32;
 
 #[derive(Serialize)]
@@ -31,6 +33,7 @@ struct PoolReport {
     config: Option<Config>,
     stats: Stats,
     findings: Vec<Finding>,
+    episodes: Vec<Episode>,
     #[serde(flatten)]
     activity: Activity,
     incidents: Vec<IncidentReport>,
@@ -74,16 +77,19 @@ pub(super) fn json(registry: &Registry) -> Vec<u8> {
     serde_json::to_vec(&report).expect("every key is a string")
 }
 
-/// Diagnosing a troubled pool is mostly waiting, while its workers are watched. Many pools can wait together.
+/// Without a fresh verdict from the monitor, diagnosing a troubled pool is mostly waiting, while its workers are watched.
+/// Many pools can wait together.
 fn diagnose_all(pools: &[&Engine]) -> Vec<Vec<Finding>> {
-    let (diagnoses, next) = (vec![OnceLock::new(); pools.len()], AtomicUsize::new(0));
+    let at_once = |pool| monitor::current_findings(pool).map_or_else(OnceLock::new, OnceLock::from);
+    let (diagnoses, next) = (Vec::from_iter(pools.iter().copied().map(at_once)), AtomicUsize::new(0));
+    let unknown = diagnoses.iter().filter(|diagnosis| diagnosis.get().is_none()).count();
     let work = || {
         while let Some((pool, diagnosis)) = pools.iter().zip(&diagnoses).nth(next.fetch_add(1, Relaxed)) {
-            diagnosis.get_or_init(|| crate::engine::evidence::diagnose(pool));
+            diagnosis.get_or_init(|| monitor::diagnose(pool));
         }
     };
     thread::scope(|scope| {
-        for _ in (1..pools.len().min(DIAGNOSES_AT_ONCE)).take_while(|_| next.load(Relaxed) < pools.len()) {
+        for _ in (1..unknown.min(DIAGNOSES_AT_ONCE)).take_while(|_| next.load(Relaxed) < pools.len()) {
             // If the OS refuses a thread, the others do its share.
             thread::Builder::new().name("glasspool-diagnose".into()).spawn_scoped(scope, work).ok();
         }
@@ -103,8 +109,10 @@ impl PoolReport {
             pools().flat_map(|pool| pool.events.recent()).collect(),
         );
         let incidents = pools().flat_map(|pool| pool.incidents.list()).collect();
+        let episodes = pools().flat_map(|pool| monitor::episodes(pool)).collect();
         Self {
             name: stats.name.clone(),
+            episodes: latest(episodes, EPISODES_LISTED, |episode| episode.start).collect(),
             config: pools().last().map(|pool| pool.config()),
             incidents: latest(incidents, INCIDENTS_LISTED, |incident| incident.time).map(IncidentReport::new).collect(),
             stats,

@@ -55,6 +55,13 @@ macro_rules! inspection_methods {
                 self.0.events.recent()
             }
 
+            /// The stretches in which the pool had a finding or lost work: the last sixteen, oldest first, with the open one.
+            ///
+            /// The monitor keeps them with nobody looking. The call only reads.
+            pub fn episodes(&self) -> Vec<$crate::Episode> {
+                $crate::monitor::episodes(&self.0)
+            }
+
             /// The pool as it was each time it began to turn work away: the last eight times, oldest first.
             pub fn incidents(&self) -> Vec<$crate::Incident> {
                 self.0.incidents.list()
@@ -68,7 +75,7 @@ pub(crate) use inspection_methods;
 impl ThreadPool {
     /// What is wrong with the pool now, causes first. Empty if it is healthy.
     ///
-    /// It needs no set-up and no earlier call. If the pool looks overloaded or deadlocked, it **blocks** to watch
+    /// It needs no set-up and no earlier call. If the pool looks overloaded, it **blocks** to watch
     /// the workers: for 25 to 100 ms, and up to about a second on a busy machine. In async code, call it where blocking is
     /// allowed.
     ///
@@ -89,6 +96,6 @@ impl ThreadPool {
     /// # anyhow::Ok(())
     /// ```
     pub fn diagnose(&self) -> Vec<Finding> {
-        crate::engine::evidence::diagnose(&self.0)
+        crate::monitor::diagnose(&self.0)
     }
 }

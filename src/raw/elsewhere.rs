@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::{Activity, Quota};
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ThreadProbe {}
 
@@ -16,7 +18,7 @@ impl ThreadProbe {
         match self {}
     }
 
-    pub(crate) fn wants_cpu(self) -> Option<bool> {
+    pub(crate) fn id(self) -> u32 {
         match self {}
     }
 }
@@ -32,5 +34,17 @@ impl PreciseTimers {
 pub(crate) fn set_thread_name(_: &str) {}
 
 pub(crate) fn memory_maps_left() -> Option<usize> {
+    None
+}
+
+pub(crate) fn activity(thread: ThreadProbe) -> Option<Activity> {
+    match thread {}
+}
+
+pub(crate) fn cpus_of(_: impl Iterator<Item = ThreadProbe>) -> Option<usize> {
+    None
+}
+
+pub(crate) fn cpu_quota() -> Option<Quota> {
     None
 }

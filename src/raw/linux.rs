@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use super::Activity;
+pub(crate) use super::cgroup::cpu_quota;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ThreadProbe {
     cpu_clock: libc::clockid_t,
@@ -28,13 +31,38 @@ impl ThreadProbe {
         Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
     }
 
-    /// Whether the thread is on a core or waiting for one, as opposed to blocked.
-    pub(crate) fn wants_cpu(self) -> Option<bool> {
+    pub(crate) fn id(self) -> u32 {
+        self.id as u32
+    }
+
+    /// Whether the thread is on a core or waiting for one, as opposed to blocked. Any process may read this of itself.
+    fn wants_cpu(self) -> Option<bool> {
         let stat = std::fs::read(format!("/proc/self/task/{}/stat", self.id)).ok()?;
         // The state follows the thread's name, which is in parentheses and may hold any bytes.
         let name_end = stat.iter().rposition(|&byte| byte == b')')?;
         Some(*stat.get(name_end + 2)? == b'R')
     }
+}
+
+/// What `thread` is doing, in as much detail as the OS gives.
+pub(crate) fn activity(thread: ThreadProbe) -> Option<Activity> {
+    #[cfg(target_pointer_width = "64")]
+    if let Some(activity) = super::syscall::activity(thread.id()) {
+        return Some(activity);
+    }
+    thread.wants_cpu().map(|wants_cpu| if wants_cpu { Activity::Runnable } else { Activity::Blocked })
+}
+
+/// On how many CPUs any of `threads` may run.
+pub(crate) fn cpus_of(threads: impl Iterator<Item = ThreadProbe>) -> Option<usize> {
+    let mut all = [0_u64; 16];
+    for thread in threads {
+        let mut own = [0_u64; 16];
+        // SAFETY: the kernel writes at most the size given. For a thread that has gone, it writes nothing.
+        unsafe { libc::sched_getaffinity(thread.id as libc::pid_t, size_of_val(&own), own.as_mut_ptr().cast()) };
+        all.iter_mut().zip(own).for_each(|(all, own)| *all |= own);
+    }
+    Some(all.iter().map(|word| word.count_ones() as usize).sum()).filter(|count| *count > 0)
 }
 
 /// While it lives, this thread's timed sleeps end on time. By default the kernel lets each run 50 µs over, to batch

@@ -1,14 +1,20 @@
 //! All of the crate's unsafe code, behind safe faces: task storage, and a few calls to the OS.
 #![allow(unsafe_code)]
 
+mod activity;
+#[cfg(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle))))]
+mod cgroup;
 mod closure;
 mod erased;
 #[cfg_attr(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle))), path = "linux.rs")]
 #[cfg_attr(not(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle)))), path = "elsewhere.rs")]
 mod os;
 mod slot;
+#[cfg(all(target_os = "linux", target_pointer_width = "64", not(any(glasspool_loom, glasspool_shuttle))))]
+mod syscall;
 
+pub(crate) use activity::{Activity, Call, Cores, Io, Quota, Target, Timeout};
 pub(crate) use closure::Closure;
 pub use closure::Runnable;
 pub(crate) use erased::Erased;
-pub(crate) use os::{PreciseTimers, ThreadProbe, memory_maps_left, set_thread_name};
+pub(crate) use os::{PreciseTimers, ThreadProbe, activity, cpu_quota, cpus_of, memory_maps_left, set_thread_name};

@@ -76,6 +76,6 @@ pool_methods!(ScheduledPool);
 impl ScheduledPool {
     /// What is wrong with the pool or its periodic jobs now. It may block, as [`ThreadPool::diagnose`](crate::ThreadPool::diagnose) does.
     pub fn diagnose(&self) -> Vec<crate::Finding> {
-        crate::engine::evidence::diagnose(&self.0)
+        crate::monitor::diagnose(&self.0)
     }
 }

@@ -50,6 +50,7 @@ impl Stats {
         self.events_dropped += other.events_dropped;
         self.callback_panics += other.callback_panics;
         self.incidents += other.incidents;
+        self.findings.add_counters(&other.findings);
         other.tasks.iter().for_each(|task| self.counterpart(task).add_counters(task));
         self.sum_tasks();
     }
@@ -62,6 +63,10 @@ impl Stats {
         self.largest_threads += other.largest_threads;
         self.core_threads += other.core_threads;
         self.max_threads += other.max_threads;
+        self.effective_threads = add_options(self.effective_threads, other.effective_threads, usize::saturating_add);
+        self.wait_target = self.wait_target.max(other.wait_target);
+        self.expects_backlog |= other.expects_backlog;
+        self.findings.add_gauges(&other.findings);
         self.keep_alive = self.keep_alive.max(other.keep_alive);
         self.queue_capacity = add_options(self.queue_capacity, other.queue_capacity, usize::saturating_add);
         self.queue_peak += other.queue_peak;

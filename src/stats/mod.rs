@@ -6,6 +6,7 @@
 mod callers;
 mod counts;
 mod failures;
+mod findings;
 mod histogram;
 mod merge;
 mod peak;
@@ -15,9 +16,9 @@ mod snapshot;
 mod stripes;
 mod worker;
 
-pub(crate) use callers::{HeldBy, HeldCaller};
+pub(crate) use callers::HeldBy;
 pub use counts::Counts;
-pub(crate) use failures::Failure;
+pub(crate) use findings::FindingStats;
 pub use histogram::{BUCKETS, Histogram};
 pub(crate) use peak::Peak;
 pub(crate) use pool::PoolCounters;

@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::{Counts, Histogram};
+use super::{Counts, FindingStats, Histogram};
 use crate::label::{ExitReason, IdleAction, Label, Outcome, RejectAction, RejectReason};
 use crate::label::{RunState, StartFailure, StartReason};
 #[cfg(feature = "serde")]
@@ -37,6 +37,8 @@ pub struct Stats {
     pub core_threads: usize,
     /// The most threads that the pool can reach. With a queue that never fills, that is less than its setting.
     pub max_threads: usize,
+    /// The size that the pool has chosen, under [`Growth::Adaptive`](crate::Growth::Adaptive).
+    pub effective_threads: Option<usize>,
     /// How long a surplus worker may idle.
     #[cfg_attr(feature = "serde", serde(rename = "keep_alive_seconds", serialize_with = "seconds"))]
     pub keep_alive: Duration,
@@ -114,6 +116,15 @@ pub struct Stats {
 
     /// The breakdown by task name.
     pub tasks: Vec<TaskStats>,
+
+    /// The rest is for the exporters. For several pools of one name, it is the longest target, and whether any expects one.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) wait_target: Duration,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) expects_backlog: bool,
+    /// The engine knows nothing of these. The registry fills them in.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) findings: FindingStats,
 }
 
 impl Stats {
@@ -130,6 +141,7 @@ impl Stats {
             largest_threads: 0,
             core_threads: 0,
             max_threads: 0,
+            effective_threads: None,
             keep_alive: Duration::ZERO,
             queued: 0,
             held: 0,
@@ -163,6 +175,9 @@ impl Stats {
             callback_panics: 0,
             incidents: 0,
             tasks: Vec::new(),
+            wait_target: Duration::ZERO,
+            expects_backlog: false,
+            findings: FindingStats::default(),
         }
     }
 

@@ -167,15 +167,6 @@ impl WorkerCounters {
         self.parts().flat_map(|(_, part)| &part.outcomes).map(|count| count.load(Acquire)).sum()
     }
 
-    /// For each name that this worker has run: how many runs have ended, and their time.
-    pub(crate) fn runs_by_name(&self) -> impl Iterator<Item = (NameId, u64, Duration)> {
-        self.parts().map(|(index, part)| {
-            let mut runs = Histogram::default();
-            part.run.add_to(&mut runs);
-            (NameId::from_index(index), runs.count(), runs.sum())
-        })
-    }
-
     fn parts(&self) -> impl Iterator<Item = (usize, &NameCounters)> {
         self.names.iter().enumerate().filter_map(|(index, part)| Some((index, &**part.get()?)))
     }

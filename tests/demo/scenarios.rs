@@ -1,10 +1,10 @@
-//! Each scenario gives its finding and no other, on the first request three seconds in.
+//! Each scenario gives its finding.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::process::Server;
+use crate::process::{Server, poll};
 
 /// Each finding's pool, code and first culprit.
 fn findings(demo: &Server) -> Vec<[String; 3]> {
@@ -19,6 +19,7 @@ fn findings(demo: &Server) -> Vec<[String; 3]> {
     pools.iter().flat_map(of_pool).collect()
 }
 
+/// These give no other finding, and give theirs on the first request three seconds in.
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux to tell computing from waiting")]
 fn each_is_diagnosed_and_then_drains() {
@@ -42,6 +43,38 @@ fn each_is_diagnosed_and_then_drains() {
         let is_right =
             matches!(&found[..], [[p, c, culprit]] if p == pool && c == code && culprits.contains(&&**culprit));
         assert!(is_right, "{code}: {found:?}");
+        demo.signal("TERM");
+        assert!(demo.finish().0.success(), "{code}");
+    }
+}
+
+/// `cpu_starved` is left out, since it would starve the other tests too.
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux to tell what workers wait on")]
+fn each_change_is_named_with_nobody_looking_and_is_remembered_and_exported() {
+    let scenarios = [
+        ("stalled", "checkout"),
+        ("contended", "checkout"),
+        ("pool_deadlock", "checkout"),
+        ("tasks_slowed", "invoice"),
+        ("load_surged", "checkout"),
+        ("bursts", "reprice"),
+        ("work_abandoned", "checkout"),
+        ("tasks_failing", "checkout"),
+        ("thread_churn", "checkout"),
+        ("callers_held", "checkout"),
+        ("shutdown_held", "follow"),
+    ];
+    let demos = scenarios.map(|(code, _)| Server::demo(&["--scenario", code]));
+    for ((code, culprit), demo) in scenarios.into_iter().zip(demos) {
+        demo.await_line(&format!("{code} began"));
+        let expected = ["orders", code, culprit].map(str::to_owned);
+        poll(&format!("{code} is on the page"), || findings(&demo).contains(&expected));
+        let series = format!("glasspool_finding_active{{pool=\"orders\",code=\"{code}\",task=\"{culprit}\"}} 1\n");
+        poll(&format!("{code} is a metric"), || demo.text("/metrics").contains(&series));
+        let page = demo.json("/pools.json");
+        let orders = page["pools"].as_array().unwrap().iter().find(|pool| pool["name"] == "orders").unwrap();
+        assert!(orders["episodes"].to_string().contains(&format!("\"code\":\"{code}\"")), "{}", orders["episodes"]);
         demo.signal("TERM");
         assert!(demo.finish().0.success(), "{code}");
     }

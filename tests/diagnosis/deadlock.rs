@@ -1,11 +1,11 @@
-//! `self_deadlock`.
+//! `self_deadlock` and `pool_deadlock`.
 
 use std::sync::mpsc;
 
-use glasspool::FindingCode::SelfDeadlock;
-use glasspool::{Finding, Queue, TaskHandle, ThreadPool};
+use glasspool::FindingCode::{PoolDeadlock, SelfDeadlock};
+use glasspool::{Finding, Queue, Rejection, TaskHandle, ThreadPool};
 
-use crate::stage::{MS, assert_clears, await_backlog, blamed, codes, occupy, only, sized};
+use crate::stage::{MS, assert_clears, assert_says, await_backlog, blamed, codes, occupy, only, sized};
 use crate::support::{GUARD, Gate, eventually};
 
 /// Once `workers` tasks named "parent" are all running, each submits a "child" to `to` and waits for it.
@@ -107,4 +107,56 @@ fn waiting_for_another_pool_of_the_same_name_is_healthy() {
     await_backlog(&other);
     assert_eq!(pool.diagnose(), []);
     gate.open();
+}
+
+#[test]
+fn workers_that_all_wait_for_room_in_their_own_queue() {
+    let pool = sized(2, Queue::Bounded(1)).rejection(Rejection::Block(GUARD)).build().unwrap();
+    let gate = Gate::default();
+    for _ in 0..2 {
+        let (own, wait) = (pool.clone(), gate.task());
+        pool.task("parent").execute(move || _ = (wait(), own.task("child").execute(|| ()))).unwrap();
+    }
+    gate.await_arrivals(2);
+    pool.task("filler").execute(|| ()).unwrap();
+    gate.open();
+    assert_says(&await_deadlock(&pool), "waits for room in this pool");
+    pool.shutdown_now();
+}
+
+#[test]
+fn each_pool_in_a_circle_names_them_all_even_with_the_monitor_off() {
+    let pools = ["orders", "stock"].map(|name| ThreadPool::single(name).monitor(name == "stock").build().unwrap());
+    let gate = Gate::default();
+    for (own, other) in [(&pools[0], pools[1].clone()), (&pools[1], pools[0].clone())] {
+        let wait = gate.task();
+        own.task("parent").execute(move || (wait(), join(other.task("child").submit(|| ()).unwrap())).1).unwrap();
+    }
+    gate.await_arrivals(2);
+    gate.open();
+    for pool in &pools {
+        eventually("the circle is named", || codes(&pool.diagnose()) == [PoolDeadlock]);
+        let finding = only(pool.diagnose(), PoolDeadlock);
+        [r#"queued in "orders""#, r#"queued in "stock""#, file!()]
+            .iter()
+            .for_each(|words| assert_says(&finding, words));
+        assert_eq!((blamed(&finding), finding.suggested_threads), (vec![("parent", 1, 0)], None));
+    }
+    pools.iter().for_each(|pool| drop(pool.shutdown_now()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_task_that_polled_its_child_and_went_on_computing_is_not_deadlocked() {
+    let pool = sized(1, Queue::Unbounded).build().unwrap();
+    let own = pool.clone();
+    let parent = move || {
+        let mut child = own.task("child").submit(|| ()).unwrap();
+        assert!(futures_lite::future::block_on(futures_lite::future::poll_once(&mut child)).is_none());
+        while !glasspool::current::is_interrupted() {}
+    };
+    pool.task("parent").execute(parent).unwrap();
+    await_backlog(&pool);
+    assert_eq!(codes(&pool.diagnose()), [glasspool::FindingCode::SaturatedCpu]);
+    pool.shutdown_now();
 }

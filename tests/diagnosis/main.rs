@@ -1,8 +1,16 @@
-//! Each finding staged for real, beside a healthy case like it; the flight recorder; incidents; timed-out waits.
+//! Each finding staged for real, beside a healthy case like it; the monitor; the flight recorder; incidents;
+//! timed-out waits.
 
+mod adaptive;
 mod deadlock;
 mod faults;
 mod incidents;
+#[cfg(target_os = "linux")]
+#[path = "../memory/isolation.rs"]
+mod isolation;
+mod monitor;
+#[cfg(target_os = "linux")]
+mod process;
 mod recorder;
 // Elsewhere the OS does not tell computing from waiting.
 #[cfg(target_os = "linux")]

@@ -1,11 +1,13 @@
 //! Ways to put a pool in trouble, and to read its findings.
 
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use glasspool::{Builder, Finding, FindingCode, Queue, ThreadPool};
+use glasspool::{Builder, Event, EventKind, Events, Finding, FindingCode, Queue, ThreadPool};
 
 use crate::support::{GUARD, Gate, eventually};
 
@@ -78,4 +80,29 @@ impl Drop for Clients {
         self.0.store(true, Relaxed);
         self.1.drain(..).for_each(|thread| thread.join().unwrap());
     }
+}
+
+/// Waits for the monitor to say that `code` has begun, with no call that looks at the pool.
+#[track_caller]
+pub fn await_began(events: &Events, code: FindingCode) {
+    let is_it = |event: Event| matches!(event.kind(), EventKind::FindingBegan { code: began, .. } if *began == code);
+    eventually(&format!("{code} has begun"), || std::iter::from_fn(|| events.try_recv()).any(is_it));
+}
+
+#[track_caller]
+pub fn find(findings: Vec<Finding>, code: FindingCode) -> Finding {
+    findings.iter().find(|finding| finding.code == code).unwrap_or_else(|| panic!("no {code} in {findings:#?}")).clone()
+}
+
+/// A pool of two whose "query" tasks were quick, and now read from a server that never answers, with one more queued.
+/// They return when the listener is dropped.
+pub fn hang_on_a_socket(builder: Builder) -> (ThreadPool, Events, TcpListener) {
+    let (pool, server) = (builder.build().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let events = pool.subscribe(1_000);
+    (0..20).for_each(|_| pool.task("query").submit(|| ()).unwrap().join().unwrap());
+    for _ in 0..3 {
+        let mut stream = TcpStream::connect(server.local_addr().unwrap()).unwrap();
+        pool.task("query").execute(move || _ = stream.read(&mut [0])).unwrap();
+    }
+    (pool, events, server)
 }

@@ -96,7 +96,7 @@ impl Spawner {
         self.last_number.fetch_add(1, Relaxed) + 1
     }
 
-    pub(super) fn builder(&self, name: String) -> thread::Builder {
+    pub(in crate::engine) fn builder(&self, name: String) -> thread::Builder {
         self.options.stack_size.into_iter().fold(thread::Builder::new().name(name), thread::Builder::stack_size)
     }
 

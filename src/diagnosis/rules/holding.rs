@@ -1,0 +1,108 @@
+//! `callers_held` and `held_back`: waits that are not for a worker.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::diagnosis::evidence::{LISTED, blame, culprit};
+use crate::diagnosis::past::{Load, RECENT, Span, Tick};
+use crate::diagnosis::words::{percent, seconds, time};
+use crate::diagnosis::{Cause, Evidence, Finding, FindingCode};
+use crate::snapshot::HeldCaller;
+
+/// A submitter that is held for a moment is what these policies are for.
+const SHORTEST_HOLDING: Duration = Duration::from_secs(2);
+/// Of one thread's time.
+const LEAST_SHARE: f64 = 0.1;
+
+pub(in crate::diagnosis) fn callers_held(evidence: &Evidence) -> Option<Cause> {
+    let Evidence { pool, past, .. } = *evidence;
+    let holds = |tick: &Tick| tick.holds_callers;
+    let span = Span::of(pool, past, RECENT, holds).filter(|span| span.seconds >= SHORTEST_HOLDING.as_secs_f64())?;
+    let mut threads = BTreeMap::<_, (Duration, _)>::new();
+    for caller in past.callers_since(span.start) {
+        threads.entry(&caller.thread).or_insert((Duration::ZERO, caller)).0 += caller.time;
+    }
+    let mut threads: Vec<_> = threads.into_values().collect();
+    threads.sort_by_key(|(held, _)| std::cmp::Reverse(*held));
+    let share = threads.iter().map(|(held, _)| *held).sum::<Duration>().as_secs_f64() / span.seconds;
+    let is_going_on = past.ticks_within(Duration::from_millis(1_500)).any(holds);
+    let (_, worst) = threads.first().filter(|_| share >= LEAST_SHARE && is_going_on && !pool.config.expect_backlog)?;
+    let (policy, doing) = if worst.ran_it { ("CallerRuns", "running") } else { ("Block", "waiting to submit") };
+    let describe = |(held, caller): &(Duration, &HeldCaller)| {
+        let (thread, task, site) = (&caller.thread, &caller.task, caller.site);
+        format!("{thread:?} spent {} of the last {} {doing} {task:?} from {site}", time(*held), seconds(span.seconds))
+    };
+    let mut culprits: Vec<_> =
+        threads.iter().take(LISTED).map(|(_, caller)| culprit(pool, &caller.task, caller.site)).collect();
+    culprits.dedup();
+    let who = match (threads.len(), share) {
+        (1, ..=1.05) => format!("the thread {:?}, for {} of its time", worst.thread, percent(share)),
+        (1, _) => format!("the threads named {:?}", worst.thread),
+        (count, _) => format!("{count} submitting threads, {:?} most", worst.thread),
+    };
+    let finding = Finding {
+        code: FindingCode::CallersHeld,
+        summary: format!("The pool is full, and {policy} holds up {who}."),
+        evidence: threads.iter().take(LISTED).map(describe).collect(),
+        culprits,
+        advice: "Whatever else those threads should do is waiting too. From async code, await submit_when_room; or \
+                 refuse with Rejection::Abort. If they are meant to be slowed, set expect_backlog."
+            .into(),
+        suggested_threads: None,
+    };
+    Some(Cause { finding, weight: share })
+}
+
+pub(in crate::diagnosis) fn held_back(evidence: &Evidence) -> Option<Cause> {
+    let Evidence { pool, past, .. } = *evidence;
+    let span = Span::of(pool, past, Duration::from_secs(1), |_| true)?;
+    let config = &pool.config;
+    let waits_long =
+        |load: &Load| load.now.held > 0 && load.now.oldest_held >= config.wait_target && !config.expect_backlog;
+    let lost =
+        |load: &Load| load.flow.limited + if load.now.held > 0 { load.flow.expired + load.flow.rejected } else { 0 };
+    let mut held: Vec<_> = span.loads.iter().filter(|load| waits_long(load) || lost(load) > 0).collect();
+    held.sort_by_key(|load| std::cmp::Reverse((lost(load), load.now.held)));
+    let worst = held.first().filter(|_| pool.has_a_free_worker() || pool.waiting() == 0)?;
+    let name = &worst.now.name;
+    let limit = config.limit_running.get(&**name).filter(|&&limit| worst.now.running >= limit || worst.now.held == 0);
+    let (barrier, advice) = match (limit, config.limit_queued.get(&**name)) {
+        (Some(limit), _) => (
+            format!("their limit of {limit} running at once"),
+            "If the limit is containing a fault, mend that. Otherwise raise limit_running.",
+        ),
+        (None, Some(limit)) if worst.now.held == 0 => {
+            (format!("their limit of {limit} in the queue"), "Send fewer at once, or raise limit_queued.")
+        }
+        _ => (
+            "earlier tasks with the same key".to_owned(),
+            "Look for a key that is slow or much used, and split it. limit_queued_per_key keeps it from filling the queue.",
+        ),
+    };
+    let describe = |load: &&Load| {
+        let (name, now) = (&load.now.name, load.now);
+        let waiting = (now.held > 0)
+            .then(|| format!("{} {name:?} tasks are held, the oldest for {}", now.held, time(now.oldest_held)));
+        let refused = (lost(load) > 0).then(|| {
+            format!("{} {name:?} tasks were refused or expired in the last {}", lost(load), seconds(span.seconds))
+        });
+        waiting.into_iter().chain(refused)
+    };
+    let oldest = (worst.now.running > 0)
+        .then(|| format!("the oldest that is running has run for {}", time(worst.now.oldest_running)));
+    let finding = Finding {
+        code: FindingCode::HeldBack,
+        summary: format!("{name:?} tasks are held back by {barrier}, not by a lack of workers."),
+        evidence: held
+            .iter()
+            .take(LISTED)
+            .flat_map(describe)
+            .chain(oldest)
+            .chain([format!("workers busy: {} of {}", pool.running(), pool.size)])
+            .collect(),
+        culprits: blame(pool, held.iter().map(|load| &*load.now.name)),
+        advice: format!("{advice} More threads would not help."),
+        suggested_threads: None,
+    };
+    Some(Cause { finding, weight: worst.now.oldest_held.as_secs_f64() + f64::from(lost(worst)) })
+}

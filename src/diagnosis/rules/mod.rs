@@ -1,0 +1,14 @@
+//! A rule for each finding. Each is a pure function, and `docs/diagnosis.md` states it in words.
+
+pub(super) mod bursts;
+pub(super) mod change;
+pub(super) mod contention;
+pub(super) mod deadlock;
+pub(super) mod failing;
+pub(super) mod faults;
+pub(super) mod holding;
+mod pressure;
+pub(super) mod saturation;
+pub(super) mod stall;
+pub(super) mod starvation;
+pub(super) mod waste;

@@ -1,0 +1,199 @@
+//! The stretches in which a pool had a finding or lost work.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::wall_time;
+use crate::diagnosis::{Cause, Finding, Flow, Past, Tick};
+#[cfg(feature = "serde")]
+use crate::serialize::{seconds, timestamp};
+
+const EPISODES_KEPT: usize = 16;
+/// An episode is over after this long without trouble.
+const QUIET: Duration = Duration::from_secs(5);
+
+/// A stretch of time in which a pool had a finding or lost work. Every count in it is its own.
+///
+/// Trouble that returns within five seconds belongs to the same episode.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Episode {
+    /// When the trouble began, which is a little before it had a name.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "timestamp"))]
+    pub start: SystemTime,
+    /// When it was last seen. `None` until the episode is known to be over.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "timestamp"))]
+    pub end: Option<SystemTime>,
+    /// Each code that was found, as it read at its worst. Causes come first.
+    pub findings: Vec<Finding>,
+    /// The names that lost work, those that lost the most first.
+    pub lost: Vec<LostWork>,
+    /// The longest that a task waited for a worker.
+    #[cfg_attr(feature = "serde", serde(rename = "longest_wait_seconds", serialize_with = "seconds"))]
+    pub longest_wait: Duration,
+    /// Up to five names that held the workers, those that held them longest first.
+    pub holders: Vec<WorkerTime>,
+}
+
+/// The tasks of one name that came to nothing in an [`Episode`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct LostWork {
+    /// Their name, as the metrics have it.
+    pub task: String,
+    /// Refused by the running pool, and returned or dropped. Those that the submitter ran or a handler took are not lost.
+    pub rejected: u64,
+    /// Dropped to make room for newer ones.
+    pub evicted: u64,
+    /// Waited past their queue timeout.
+    pub expired: u64,
+    /// Ran, and failed or panicked.
+    pub failed: u64,
+}
+
+/// How long the tasks of one name held workers in an [`Episode`].
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct WorkerTime {
+    /// Their name, as the metrics have it.
+    pub task: String,
+    /// Added up over the workers.
+    #[cfg_attr(feature = "serde", serde(rename = "busy_seconds", serialize_with = "seconds"))]
+    pub busy: Duration,
+    /// Their share of the time that all tasks held workers, from 0 to 1.
+    pub share: f64,
+}
+
+#[derive(Debug)]
+struct Record {
+    start: Duration,
+    end: Duration,
+    findings: Vec<Cause>,
+    longest_wait: Duration,
+    /// With the seconds for which each held workers.
+    names: Vec<(Arc<str>, LostWork, f64)>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Episodes {
+    /// Oldest first.
+    records: VecDeque<Record>,
+    is_open: bool,
+}
+
+impl Episodes {
+    pub(super) fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// Takes in the latest tick of `past`, at whose end the findings `seen` held.
+    pub(super) fn record<'a>(&mut self, past: &Past, seen: impl Iterator<Item = &'a Cause>, evicts_by_design: bool) {
+        let Some(tick) = past.ticks().next() else { return };
+        let (flow, mut seen) = (&tick.flow, seen.peekable());
+        let has_lost =
+            flow.rejected > 0 || flow.limited > 0 || flow.expired > 0 || flow.evicted > 0 && !evicts_by_design;
+        if !(seen.peek().is_some() || has_lost || self.is_open && tick.is_harmed) {
+            self.is_open &= self.records.back().is_some_and(|record| tick.at - record.end < QUIET);
+            return;
+        }
+        // The ticks since trouble was last seen are inside the episode, now that it has gone on.
+        let since = match self.records.back().filter(|_| self.is_open) {
+            Some(open) => open.end,
+            None => self.open(past, tick),
+        };
+        let Some(record) = self.records.back_mut() else { return };
+        let ticks = past.ticks().take_while(|tick| tick.at > since);
+        record.end = tick.at;
+        record.longest_wait = ticks.clone().map(|tick| tick.wait).fold(record.longest_wait, Duration::max);
+        for name in past.names() {
+            record.count(&name.name, name.flows().take(ticks.clone().count()).copied().sum());
+        }
+        seen.for_each(|cause| record.keep_if_worst(cause));
+    }
+
+    /// Begins an episode where the trouble that leads up to `tick` began, and returns that time.
+    fn open(&mut self, past: &Past, tick: &Tick) -> Duration {
+        let (mut start, earliest) = (tick.start(), self.records.back().map_or(Duration::ZERO, |last| last.end));
+        let is_stalled = |tick: &Tick| tick.flow.finished == 0 && tick.flow.busy > 0.0;
+        for earlier in past.ticks().filter(|tick| tick.start() >= earliest && (!tick.is_well() || is_stalled(tick))) {
+            if earlier.at + Duration::from_secs(1) >= start {
+                start = earlier.start();
+            }
+        }
+        if self.records.len() == EPISODES_KEPT {
+            self.records.pop_front();
+        }
+        self.records.push_back(Record {
+            start,
+            end: start,
+            findings: Vec::new(),
+            longest_wait: Duration::ZERO,
+            names: Vec::new(),
+        });
+        self.is_open = true;
+        start
+    }
+
+    /// For a pool that has terminated, in which nothing more can happen.
+    pub(super) fn close(&mut self) {
+        self.is_open = false;
+    }
+
+    /// Oldest first.
+    pub(super) fn list(&self) -> Vec<Episode> {
+        let is_open = |place: usize| self.is_open && place + 1 == self.records.len();
+        self.records.iter().enumerate().map(|(place, record)| record.publish(is_open(place))).collect()
+    }
+}
+
+impl Record {
+    fn count(&mut self, name: &Arc<str>, flow: Flow) {
+        let place = self.names.iter().position(|(known, ..)| known == name);
+        if place.is_none() && flow.arrived == 0 && flow.busy == 0.0 && flow.evicted == 0 && flow.expired == 0 {
+            return;
+        }
+        let place =
+            place.unwrap_or_else(|| (self.names.len(), self.names.push((name.clone(), LostWork::default(), 0.0))).0);
+        let (_, lost, busy) = &mut self.names[place];
+        lost.rejected += u64::from(flow.rejected) + u64::from(flow.limited);
+        lost.evicted += u64::from(flow.evicted);
+        lost.expired += u64::from(flow.expired);
+        lost.failed += u64::from(flow.failed);
+        *busy += f64::from(flow.busy);
+    }
+
+    fn keep_if_worst(&mut self, cause: &Cause) {
+        match self.findings.iter_mut().find(|known| known.finding.code == cause.finding.code) {
+            // Of two that are about as bad, the later rests on more evidence.
+            Some(known) if cause.weight >= 0.95 * known.weight => {
+                *known = Cause { finding: cause.finding.clone(), weight: cause.weight.max(known.weight) };
+            }
+            Some(_) => {}
+            None => self.findings.push(cause.clone()),
+        }
+    }
+
+    fn publish(&self, is_open: bool) -> Episode {
+        let mut findings: Vec<_> = self.findings.iter().map(|cause| cause.finding.clone()).collect();
+        findings.sort_by_key(|finding| finding.code.rank());
+        let total = |lost: &LostWork| lost.rejected + lost.evicted + lost.expired + lost.failed;
+        let losers = self.names.iter().filter(|(_, lost, _)| total(lost) > 0);
+        let mut lost: Vec<_> = losers.map(|(name, lost, _)| LostWork { task: name.to_string(), ..*lost }).collect();
+        lost.sort_by_key(|lost| std::cmp::Reverse(total(lost)));
+        let all: f64 = self.names.iter().map(|(.., busy)| busy).sum();
+        let holder = |(name, _, busy): &(Arc<str>, _, f64)| WorkerTime {
+            task: name.to_string(),
+            busy: Duration::from_secs_f64(*busy),
+            share: busy / all,
+        };
+        let mut holders: Vec<_> = self.names.iter().filter(|(.., busy)| *busy > 0.0).map(holder).collect();
+        holders.sort_by_key(|holder| std::cmp::Reverse(holder.busy));
+        holders.truncate(5);
+        let end = (!is_open).then(|| wall_time(self.end));
+        Episode { start: wall_time(self.start), end, findings, lost, longest_wait: self.longest_wait, holders }
+    }
+}

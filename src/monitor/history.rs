@@ -1,0 +1,140 @@
+//! A pool's last ten minutes, at a point a second.
+
+use std::collections::VecDeque;
+use std::time::{Duration, SystemTime};
+
+use super::wall_time;
+use crate::diagnosis::Tick;
+#[cfg(feature = "serde")]
+use crate::serialize::{seconds, timestamp};
+use crate::snapshot::Snapshot;
+
+const SECONDS_KEPT: usize = 600;
+
+/// One second of a pool's life.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub(crate) struct Point {
+    /// When the second ended.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "timestamp"))]
+    pub(crate) time: SystemTime,
+    /// Workers alive at its end.
+    pub(crate) threads: usize,
+    /// The most that there could be: the effective size under `Growth::Adaptive`, and else the reachable maximum.
+    pub(crate) size: usize,
+    /// Workers in a task, on average.
+    pub(crate) busy: f32,
+    /// The most tasks that were seen queued.
+    pub(crate) queued: u32,
+    /// Runs that ended, in any way.
+    pub(crate) finished: u32,
+    /// Those of them that failed or panicked.
+    pub(crate) failed: u32,
+    /// Tasks that a running pool refused, whatever then became of them.
+    pub(crate) rejected: u32,
+    /// Tasks that were evicted or expired.
+    pub(crate) dropped: u32,
+    /// The longest wait for a worker that ended in it or was still going on, so it rises on a stalled pool too.
+    #[cfg_attr(feature = "serde", serde(rename = "wait_seconds", serialize_with = "seconds"))]
+    pub(crate) wait: Duration,
+    /// The workers' CPU, in cores. `None` where the OS does not tell.
+    pub(crate) cpu: Option<f32>,
+}
+
+/// A [`Point`] as it is kept.
+#[derive(Clone, Copy, Debug, Default)]
+struct Second {
+    threads: u16,
+    size: u16,
+    busy: f32,
+    queued: u32,
+    /// Finished, failed, rejected and dropped.
+    counts: [u32; 4],
+    wait: f32,
+    cpu: f32,
+}
+
+#[derive(Debug)]
+pub(super) struct History {
+    /// Oldest first. The last is still being filled.
+    seconds: VecDeque<Second>,
+    /// The number of the last, by the monotonic clock.
+    last: u64,
+    has_cpu: bool,
+}
+
+impl History {
+    /// All of its memory is taken at once, so that a pool's footprint does not creep.
+    pub(super) fn new(at: Duration) -> Self {
+        let mut seconds = VecDeque::with_capacity(SECONDS_KEPT + 1);
+        seconds.push_back(Second::default());
+        Self { seconds, last: at.as_secs(), has_cpu: false }
+    }
+
+    /// Shares `tick` among the seconds that it touches. Any seconds since the last tick were idle.
+    pub(super) fn record(&mut self, tick: &Tick, pool: &Snapshot) {
+        let flow = &tick.flow;
+        let rejected = flow.rejected.saturating_add(flow.diverted).saturating_add(flow.limited);
+        let counts = [flow.finished, flow.failed, rejected, flow.evicted.saturating_add(flow.expired)];
+        let narrow = |count: usize| count.try_into().unwrap_or(u16::MAX);
+        self.has_cpu = tick.cpu.is_some();
+        let mut before = 0.0;
+        for number in tick.start().as_secs().max(self.last)..=tick.at.as_secs() {
+            let end = Duration::from_secs(number + 1).min(tick.at);
+            let share = if end == tick.at { 1.0 } else { (end - tick.start()).div_duration_f64(tick.length) };
+            let second = self.advance_to(number, narrow(pool.threads));
+            for (kept, count) in second.counts.iter_mut().zip(counts) {
+                let part = |share: f64| (f64::from(count) * share).round() as u32;
+                *kept = kept.saturating_add(part(share) - part(before));
+            }
+            let part = (share - std::mem::replace(&mut before, share)) as f32;
+            (second.threads, second.size) = (narrow(pool.threads), narrow(pool.size));
+            second.busy += flow.busy * part;
+            second.cpu += tick.cpu.unwrap_or_default().as_secs_f32() * part;
+            second.queued = second.queued.max(pool.queued().try_into().unwrap_or(u32::MAX));
+            second.wait = second.wait.max(tick.wait.as_secs_f32());
+        }
+    }
+
+    /// Threads may have retired since the pool was last seen, and there are `threads` now.
+    fn advance_to(&mut self, number: u64, threads: u16) -> &mut Second {
+        let idle = self.idle(threads);
+        for _ in 0..number.saturating_sub(self.last).min(SECONDS_KEPT as u64 + 1) {
+            if self.seconds.len() > SECONDS_KEPT {
+                self.seconds.pop_front();
+            }
+            self.seconds.push_back(idle);
+        }
+        self.last = self.last.max(number);
+        self.seconds.back_mut().expect("it begins with one, and never shrinks")
+    }
+
+    fn idle(&self, threads: u16) -> Second {
+        let last = self.seconds.back().copied().unwrap_or_default();
+        Second { threads: last.threads.min(threads), size: last.size, ..Second::default() }
+    }
+
+    /// The whole seconds before `now`, oldest first. Those after the last tick were idle, and there are `threads` now.
+    pub(super) fn points(&self, now: Duration, threads: usize) -> Vec<Point> {
+        let (first, end) = (self.last + 1 - self.seconds.len() as u64, now.as_secs());
+        let (idle, origin) = (self.idle(threads.try_into().unwrap_or(u16::MAX)), wall_time(Duration::ZERO));
+        let point = |number: u64| {
+            let second = self.seconds.get((number - first) as usize).unwrap_or(&idle);
+            let [finished, failed, rejected, dropped] = second.counts;
+            Point {
+                time: origin + Duration::from_secs(number + 1),
+                threads: second.threads.into(),
+                size: second.size.into(),
+                busy: second.busy,
+                queued: second.queued,
+                finished,
+                failed,
+                rejected,
+                dropped,
+                wait: Duration::from_secs_f32(second.wait),
+                cpu: self.has_cpu.then_some(second.cpu),
+            }
+        };
+        (first.max(end.saturating_sub(SECONDS_KEPT as u64))..end).map(point).collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! The monitor's hold on one pool.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::now;
+use super::observe::{self, CpuLimits};
+use super::thread::LONGEST_ROUND;
+use super::tracker::Tracker;
+use crate::diagnosis::{Past, needs_looks};
+use crate::engine::deadlines::watchdog::emit_later;
+use crate::engine::reconfigure::set_effective_threads;
+use crate::engine::{Engine, evidence, watch};
+use crate::event::EventKind;
+use crate::label::RunState;
+use crate::stats::FindingStats;
+
+pub(super) struct Watch {
+    engine: Weak<Engine>,
+    state: Mutex<State>,
+    /// `None` until the first tick, and once the pool is freed.
+    tracker: Mutex<Option<Box<Tracker>>>,
+    wants_more_looks: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// Idle, so the thread does not have it.
+    Resting,
+    /// It got work at this time, and has had no tick since.
+    Woken(Duration),
+    Watched,
+    /// Its settings say not to watch it.
+    Off,
+    /// They have just changed. What it did meanwhile is unknown, so its past begins afresh.
+    SwitchedOn,
+}
+
+impl Watch {
+    pub(super) fn new(engine: &Arc<Engine>) -> Self {
+        let state = if evidence::is_monitored(engine) { State::Resting } else { State::Off };
+        Self {
+            engine: Arc::downgrade(engine),
+            state: Mutex::new(state),
+            tracker: Mutex::new(None),
+            wants_more_looks: false.into(),
+        }
+    }
+
+    pub(super) fn engine(&self) -> Option<Borrowed> {
+        self.engine.upgrade().map(|engine| Borrowed(Some(engine)))
+    }
+
+    /// True if the thread does not have it, and must now be given it.
+    pub(super) fn wake(&self) -> bool {
+        let mut state = self.state.lock();
+        match *state {
+            State::Resting => *state = State::Woken(now()),
+            State::Off => *state = State::SwitchedOn,
+            State::Woken(_) | State::SwitchedOn | State::Watched => return false,
+        }
+        true
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Tracker) -> T) -> Option<T> {
+        self.tracker.lock().as_deref().map(read)
+    }
+
+    /// Reads only if the last tick was a moment ago.
+    pub(super) fn read_fresh<T>(&self, read: impl FnOnce(&Tracker) -> T) -> Option<T> {
+        let is_fresh = |tracker: &&Tracker| now().saturating_sub(tracker.past.at()) < 2 * LONGEST_ROUND;
+        self.tracker.lock().as_deref().filter(is_fresh).map(read)
+    }
+
+    pub(super) fn history(&self, engine: &Engine) -> Option<Vec<super::Point>> {
+        let (state, threads) = (*self.state.lock(), evidence::threads(engine));
+        self.read(|tracker| match state {
+            State::Resting => tracker.history.points(now(), threads),
+            State::Woken(at) => tracker.history.points(at, threads),
+            _ => tracker.history.points(tracker.past.at(), threads),
+        })
+    }
+
+    pub(super) fn free(&self) -> FindingStats {
+        self.tracker.lock().take().map(|tracker| tracker.stats()).unwrap_or_default()
+    }
+
+    pub(super) fn wants_more_looks(&self) -> bool {
+        self.wants_more_looks.load(Relaxed)
+    }
+
+    /// Looks at the workers between two ticks, and returns at how many.
+    pub(super) fn glance(&self) -> usize {
+        let Some(engine) = self.engine() else { return 0 };
+        let glance = observe::glance(&engine);
+        let count = glance.workers;
+        self.tracker.lock().iter_mut().zip([glance]).for_each(|(tracker, glance)| tracker.past.add_glance(glance));
+        count
+    }
+
+    /// Takes a snapshot and acts on it. False if the thread is to let go of the pool.
+    pub(super) fn tick(&self, limits: &mut CpuLimits) -> bool {
+        let Some(engine) = self.engine() else { return false };
+        let (mut pool, news) = (evidence::take(&engine), evidence::take_news(&engine));
+        if !pool.config.monitor {
+            return self.switch_off(&engine);
+        }
+        let state = std::mem::replace(&mut *self.state.lock(), State::Watched);
+        let mut guard = self.tracker.lock();
+        let start = if let State::Woken(at) = state { at } else { pool.at };
+        let tracker = guard.get_or_insert_with(|| Box::new(Tracker::new(Past::new(start))));
+        match state {
+            State::Woken(at) => tracker.past.rest_until(at),
+            State::SwitchedOn => tracker.past = Past::beginning_with(&pool),
+            _ => {}
+        }
+        tracker.record(&pool, news);
+        let (needs_detail, needs_looks) = (tracker.needs_detail(&pool), needs_looks(&pool, &tracker.past));
+        let is_behind = tracker.past.ticks().take(2).any(|tick| tick.is_behind || tick.is_slow);
+        // The OS is asked with the lock let go, so that a scrape does not wait for it.
+        drop(guard);
+        let others = if needs_detail { observe::add_detail(&engine, &mut pool) } else { Vec::new() };
+        let glance = needs_looks.then(|| observe::glance(&engine));
+        let cores = limits.cores_of(&pool);
+        self.wants_more_looks.store(needs_looks && is_behind, Relaxed);
+
+        let mut guard = self.tracker.lock();
+        let Some(tracker) = guard.as_mut() else { return false };
+        glance.into_iter().for_each(|glance| tracker.past.add_glance(glance));
+        let mut actions = tracker.judge(&pool, &others, cores);
+        if pool.state == RunState::Terminated {
+            actions.events.extend(tracker.stop());
+        }
+        let may_rest = pool.state == RunState::Terminated || tracker.is_at_rest(&pool);
+        drop(guard);
+        if let Some((wanted, reason)) = actions.resize {
+            let resized = set_effective_threads(&engine, wanted);
+            actions.events.extend(resized.map(|(from, to)| EventKind::Resized { from, to, reason }));
+        }
+        actions.events.into_iter().for_each(|event| emit_later(&engine, event));
+        !(may_rest && self.try_rest(&engine))
+    }
+
+    /// True if the thread is to let go. The hook may be called at any point in this, and then hands the pool over anew.
+    fn try_rest(&self, engine: &Engine) -> bool {
+        *self.state.lock() = State::Resting;
+        watch::try_unwatch(engine) || !self.wake()
+    }
+
+    /// Ends what is open. True if it has been switched on again meanwhile.
+    fn switch_off(&self, engine: &Engine) -> bool {
+        let events = self.tracker.lock().as_mut().map(|tracker| tracker.stop());
+        events.into_iter().flatten().for_each(|event| emit_later(engine, event));
+        *self.state.lock() = State::Off;
+        evidence::is_monitored(engine) && self.wake()
+    }
+}
+
+/// A pool that the monitor is looking at, and does not own.
+///
+/// If its owners let go meanwhile, freeing it falls to the monitor. That runs the destructors of its observers, which may
+/// block, so it is done on a thread of its own.
+pub(super) struct Borrowed(Option<Arc<Engine>>);
+
+impl Deref for Borrowed {
+    type Target = Arc<Engine>;
+
+    fn deref(&self) -> &Arc<Engine> {
+        self.0.as_ref().expect("it is taken only on drop")
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        if let Some(last) = self.0.take().and_then(Arc::into_inner).map(Box::new) {
+            // With no thread to be had, it is freed here after all.
+            _ = evidence::thread_to_free(&last).spawn(move || drop(last));
+        }
+    }
+}
