@@ -6,6 +6,7 @@
 //!
 //! Each model checks one promise. Every execution must also end with all threads gone, so a lost wake-up or a handle
 //! that hangs fails as a deadlock. `planted.txt` has, for each model, a bug that it is known to catch.
+#![warn(dead_code, unused_imports)]
 
 #[cfg(glasspool_shuttle)]
 mod pool;

@@ -41,7 +41,7 @@ impl<T> Actor<T> {
     }
 }
 
-/// Long enough for a launcher to give up, or for the watchdog to try again.
+/// Long enough to give up on a pending spawn, or for the watchdog to try again.
 pub(super) fn let_a_minute_pass() {
     settle();
     advance(MINUTE);

@@ -28,7 +28,7 @@ fn drop_at_once(worker: WorkerThread) -> Spawned {
     worker.builder().spawn(|| drop(worker))
 }
 
-/// Gives a task to a pool whose `nth` thread holds its worker past the launcher's patience. The thread drops it when
+/// Gives a task to a pool whose `nth` thread holds its worker for longer than the pool waits for it. The thread drops it when
 /// the latch opens.
 fn with_a_stalled_start(builder: Builder, nth: usize, tally: &Tally) -> (ThreadPool, Latch) {
     let latch = Latch::new(1);
@@ -135,7 +135,7 @@ fn await_termination_waits_for_a_replaced_thread_too() {
 }
 
 #[test]
-fn waiting_for_a_launch_does_not_cost_a_blocked_submitter_its_wake_up() {
+fn waiting_for_a_spawn_does_not_cost_a_blocked_submitter_its_wake_up() {
     check(|| {
         let (in_factory, in_task) = (Latch::new(1), Latch::new(1));
         let (stall, first) = (in_factory.clone(), in_task.waiter());
@@ -145,7 +145,7 @@ fn waiting_for_a_launch_does_not_cost_a_blocked_submitter_its_wake_up() {
         });
         spawn_with(&pool, |pool| pool.execute(first).unwrap());
         settle();
-        // It tires of waiting for the launch, and fills the queue.
+        // It tires of waiting for the spawn, and fills the queue.
         let filler = spawn_with(&pool, |pool| pool.submit(|| ()).unwrap());
         let_a_minute_pass();
         let blocked = spawn_with(&pool, |pool| pool.execute(|| ()).unwrap());

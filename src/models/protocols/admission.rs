@@ -1,4 +1,4 @@
-//! The ticket against the control word, in `engine::admission`.
+//! The permit against the control word, in `engine::admission::decision`.
 
 use super::{check, race};
 use crate::Queue;

@@ -1,4 +1,4 @@
-//! The flag that says room is wanted, in `engine::room`.
+//! The flag that says room is wanted, in `engine::admission::blocked`.
 
 use super::{check, race};
 use crate::models::support::*;

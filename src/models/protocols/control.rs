@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{check, race};
 use crate::callback::PanicGuard;
 use crate::models::support::*;
-use crate::task::{Body, DropReason, RunContext, Tracked, abort, with_handle};
+use crate::task::{Body, DropReason, RunContext, Tracked, with_handle, withdraw};
 use crate::{JoinError, Outcome, TaskHandle};
 
 fn tracked(tally: &Tally) -> (Arc<dyn Tracked>, TaskHandle<()>) {
@@ -15,7 +15,7 @@ fn tracked(tally: &Tally) -> (Arc<dyn Tracked>, TaskHandle<()>) {
 
 /// What a worker does with a task. False if it came too late.
 fn run(task: &Arc<dyn Tracked>) -> bool {
-    let has_started = task.control().start(Arc::new(RunContext::default()).interrupter());
+    let has_started = task.control().start(Arc::new(RunContext::default()).interrupter()).is_some();
     if has_started {
         assert!(task.run().is_ok());
         task.finish(Outcome::Succeeded, &PanicGuard::default());
@@ -30,7 +30,7 @@ fn one_of_run_cancel_and_evict_wins() {
         let (task, handle) = tracked(&tally);
         let wins = race(|| {
             let worker = spawn_with(&task, run);
-            let evicter = spawn_with(&task, |task| abort(&**task, DropReason::Evicted));
+            let evicter = spawn_with(&task, |task| withdraw(&**task, DropReason::Evicted));
             (handle.cancel(), worker.join(), evicter.join())
         });
         match (wins, handle.join(), tally.runs()) {

@@ -1,4 +1,4 @@
-//! The rules of `engine::idle`, and the wait for rest, with the real workers.
+//! The rules of `engine::workers::idle`, and `wait_idle`, with the real workers.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::models::support::*;
 use crate::sync::{AtomicBool, Relaxed};
 
 #[test]
-fn a_task_reaches_a_worker_that_is_lying_down() {
+fn a_task_reaches_a_worker_that_is_going_to_sleep() {
     check(3, || {
         let (pool, tally) = (warm(pool(1, 1, Queue::Unbounded)), Tally::default());
         race(|| (0..2).for_each(|_| pool.execute(tally.task()).unwrap()));
@@ -30,7 +30,7 @@ fn a_searcher_that_finds_work_wakes_a_successor() {
 }
 
 #[test]
-fn a_scheduled_task_reaches_a_worker_that_is_lying_down() {
+fn a_scheduled_task_reaches_a_worker_that_is_going_to_sleep() {
     check(3, || {
         let (pool, tally) = (scheduled(1).build().unwrap(), Tally::default());
         race(|| pool.schedule(MINUTE, tally.task()).unwrap());
