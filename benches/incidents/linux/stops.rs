@@ -29,7 +29,7 @@ pub fn all() -> Vec<Incident> {
         self_deadlock_over_a_handoff: SelfDeadlock { also: &[LoadSurged, CallersHeld], says: ["room in this pool", ""] },
         self_deadlock_not_with_workers_to_spare,
         shutdown_held_by_a_deaf_loop: ShutdownHeld { blames: "poll", says: ["were interrupted", ""] },
-        shutdown_held_by_a_socket: ShutdownHeld { also: &[TasksSlowed], blames: "fetch", says: ["", "a read from a socket"] },
+        shutdown_held_by_a_socket: ShutdownHeld { also: &[Stalled], blames: "fetch", says: ["", "a read from a socket"] },
         shutdown_held_not_while_it_drains,
     ]
 }
