@@ -101,7 +101,7 @@ pub(crate) fn causes(evidence: &Evidence, is_deadlocked: bool) -> Verdict {
             Explained { is_stopped: stop.is_some(), has_bursts: bursts.is_some(), has_churn: churn.is_some() };
         verdict = slowness(evidence, &span, explained, no_cure);
     } else if let Some(reason) = no_cure {
-        verdict.size = Size::NoCure(reason);
+        verdict.size = Size::Obstructed(reason);
     }
     // Workers that get no CPU finish nothing either.
     let is_starved = verdict.causes.iter().any(|cause| cause.finding.code == FindingCode::CpuStarved);
@@ -142,9 +142,9 @@ fn slowness(evidence: &Evidence, span: &Span, explained: Explained, no_cure: Opt
     let starved = starvation::find(evidence, span, &slowed).filter(|_| resource.is_none());
 
     let size = match no_cure {
-        Some(reason) => Size::NoCure(reason),
-        None if resource.is_some() => Size::NoCure("the workers already wait for each other"),
-        None if starved.is_some() => Size::NoCure("the workers already wait for a core"),
+        Some(reason) => Size::Obstructed(reason),
+        None if resource.is_some() => Size::Obstructed("the workers already wait for each other"),
+        None if starved.is_some() => Size::Obstructed("the workers already wait for a core"),
         None if harmed_ticks == 0 => Size::NoCure("no task is waiting for a worker"),
         None => Size::measure(evidence, span),
     };

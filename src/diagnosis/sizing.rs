@@ -22,6 +22,8 @@ pub(crate) enum Size {
     Unmeasured,
     /// They would not cure it, for this reason.
     NoCure(&'static str),
+    /// They would not, because of a cause that has a finding of its own.
+    Obstructed(&'static str),
     /// This many would, by the figures in `basis`.
     Cure { threads: usize, basis: String },
 }
@@ -66,7 +68,9 @@ impl Size {
     pub(super) fn advise(&self, pool: &Snapshot, condition: &str, finding: &mut Finding) {
         match self {
             Self::Unmeasured => {}
-            Self::NoCure(reason) => finding.evidence.push(format!("no size is suggested: {reason}")),
+            Self::NoCure(reason) | Self::Obstructed(reason) => {
+                finding.evidence.push(format!("no size is suggested: {reason}"))
+            }
             Self::Cure { threads, basis } => {
                 finding.evidence.push(basis.clone());
                 finding.advice += &format!(" {condition}: {}", how_to_grow(pool, *threads));

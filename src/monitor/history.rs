@@ -26,12 +26,16 @@ pub(crate) struct Point {
     pub(crate) busy: f32,
     /// The most tasks that were seen queued.
     pub(crate) queued: u32,
+    /// The most of them that were seen behind a running limit or a key.
+    pub(crate) held: u32,
     /// Runs that ended, in any way.
     pub(crate) finished: u32,
     /// Those of them that failed or panicked.
     pub(crate) failed: u32,
-    /// Tasks that a running pool refused, whatever then became of them.
+    /// Tasks that a running pool refused, and that were returned or dropped.
     pub(crate) rejected: u32,
+    /// Tasks that it refused, and that the submitter ran or a handler took.
+    pub(crate) diverted: u32,
     /// Tasks that were evicted or expired.
     pub(crate) dropped: u32,
     /// The longest wait for a worker that ended in it or was still going on, so it rises on a stalled pool too.
@@ -48,8 +52,9 @@ struct Second {
     size: u16,
     busy: f32,
     queued: u32,
-    /// Finished, failed, rejected and dropped.
-    counts: [u32; 4],
+    held: u32,
+    /// Finished, failed, rejected, diverted and dropped.
+    counts: [u32; 5],
     wait: f32,
     cpu: f32,
 }
@@ -74,8 +79,9 @@ impl History {
     /// Shares `tick` among the seconds that it touches. Any seconds since the last tick were idle.
     pub(super) fn record(&mut self, tick: &Tick, pool: &Snapshot) {
         let flow = &tick.flow;
-        let rejected = flow.rejected.saturating_add(flow.diverted).saturating_add(flow.limited);
-        let counts = [flow.finished, flow.failed, rejected, flow.evicted.saturating_add(flow.expired)];
+        let rejected = flow.rejected.saturating_add(flow.limited);
+        let diverted = flow.diverted.saturating_add(tick.diverted_at_a_limit);
+        let counts = [flow.finished, flow.failed, rejected, diverted, flow.evicted.saturating_add(flow.expired)];
         let narrow = |count: usize| count.try_into().unwrap_or(u16::MAX);
         self.has_cpu = tick.cpu.is_some();
         let mut before = 0.0;
@@ -92,6 +98,7 @@ impl History {
             second.busy += flow.busy * part;
             second.cpu += tick.cpu.unwrap_or_default().as_secs_f32() * part;
             second.queued = second.queued.max(pool.queued().try_into().unwrap_or(u32::MAX));
+            second.held = second.held.max((pool.queued() - pool.waiting()).try_into().unwrap_or(u32::MAX));
             second.wait = second.wait.max(tick.wait.as_secs_f32());
         }
     }
@@ -120,16 +127,18 @@ impl History {
         let (idle, origin) = (self.idle(threads.try_into().unwrap_or(u16::MAX)), wall_time(Duration::ZERO));
         let point = |number: u64| {
             let second = self.seconds.get((number - first) as usize).unwrap_or(&idle);
-            let [finished, failed, rejected, dropped] = second.counts;
+            let [finished, failed, rejected, diverted, dropped] = second.counts;
             Point {
                 time: origin + Duration::from_secs(number + 1),
                 threads: second.threads.into(),
                 size: second.size.into(),
                 busy: second.busy,
                 queued: second.queued,
+                held: second.held,
                 finished,
                 failed,
                 rejected,
+                diverted,
                 dropped,
                 wait: Duration::from_secs_f32(second.wait),
                 cpu: self.has_cpu.then_some(second.cpu),

@@ -88,7 +88,7 @@ impl Tracker {
 
         let events = self.active.update(seen, now);
         self.advised = size.threads().or(self.advised).filter(|_| !self.active.is_empty());
-        let (advised, is_useless) = (self.advised, matches!(size, Size::NoCure(_)));
+        let (advised, is_useless) = (self.advised, matches!(size, Size::NoCure(_) | Size::Obstructed(_)));
         self.active.withdraw_sizes(|size| Some(size) == advised && size > pool.threads && !is_useless);
         self.size = size;
         self.episodes.record(&self.past, self.active.seen_at(now), pool.config.expect_backlog);

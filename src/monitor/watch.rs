@@ -133,7 +133,8 @@ impl Watch {
         glance.into_iter().for_each(|glance| tracker.past.add_glance(glance));
         let mut actions = tracker.judge(&pool, &others, cores);
         if pool.state == RunState::Terminated {
-            actions.events.extend(tracker.stop());
+            // The pool's last event has been sent, and stands for the end of every finding.
+            (actions.events, _) = (Vec::new(), tracker.stop());
         }
         let may_rest = pool.state == RunState::Terminated || tracker.is_at_rest(&pool);
         drop(guard);

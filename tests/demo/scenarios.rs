@@ -64,6 +64,7 @@ fn each_change_is_named_with_nobody_looking_and_is_remembered_and_exported() {
         ("thread_churn", "checkout"),
         ("callers_held", "checkout"),
         ("shutdown_held", "follow"),
+        ("held_back", "export"),
     ];
     let demos = scenarios.map(|(code, _)| Server::demo(&["--scenario", code]));
     for ((code, culprit), demo) in scenarios.into_iter().zip(demos) {
@@ -78,4 +79,25 @@ fn each_change_is_named_with_nobody_looking_and_is_remembered_and_exported() {
         demo.signal("TERM");
         assert!(demo.finish().0.success(), "{code}");
     }
+}
+
+#[test]
+fn the_built_in_load_shows_every_metric_that_comes_and_goes() {
+    let demo = Server::demo(&[]);
+    demo.await_line("load: surge");
+    let mut unseen = vec![
+        "finding_active",
+        "finding_seconds_total",
+        "suggested_threads",
+        "effective_threads",
+        "held_tasks",
+        "caller_runs_total",
+    ];
+    poll("each has been above zero", || {
+        let page = demo.text("/metrics");
+        unseen.retain(|name| {
+            !page.lines().any(|line| line.starts_with(&format!("glasspool_{name}{{")) && !line.ends_with(" 0"))
+        });
+        unseen.is_empty()
+    });
 }

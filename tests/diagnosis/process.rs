@@ -84,3 +84,20 @@ fn the_cores_that_count_are_the_workers_own() {
         pool.shutdown_now();
     });
 }
+
+#[test]
+#[cfg(feature = "tracing")]
+fn a_finding_is_logged_when_it_begins_and_when_it_ends() {
+    alone(|| {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).init();
+        let has_line = |level, words| {
+            fs::read_to_string(&log).unwrap().lines().any(|line| line.contains(level) && line.contains(words))
+        };
+        let pool = sized(1, Queue::Unbounded).stuck_after(MS).build().unwrap();
+        let gate = crate::stage::occupy(&pool, 1, 0);
+        eventually("its beginning is logged", || has_line("WARN", "stuck_task began: Task \"hold\""));
+        gate.open();
+        eventually("its end is logged", || has_line("INFO", "stuck_task ended after"));
+    });
+}

@@ -24,6 +24,9 @@ pub fn all() -> Vec<Incident> {
         callers_held_by_block: CallersHeld { also: &[TasksSlowed], says: ["Block holds up the thread \"feeder\"", ""] },
         callers_held_in_numbers: CallersHeld { also: &[LoadSurged, TasksSlowed], says: ["\"request-", ""] },
         callers_held_not_by_design,
+        held_back_by_a_limit: HeldBack { blames: "export", says: ["limit of 2", ""], threads: Threads::Useless },
+        held_back_by_a_busy_key: HeldBack { blames: "update", says: ["same key", ""], threads: Threads::Useless },
+        held_back_not_for_a_moment,
     ]
 }
 
@@ -131,4 +134,25 @@ fn callers_held_in_numbers() -> Pool {
 fn callers_held_not_by_design() -> Pool {
     let pool = build(sized(3, 6).rejection(Rejection::CallerRuns).expect_backlog(true));
     feed(pool, "import", [10.0, 2_000.0], || nap(15.0))
+}
+
+fn held_back_by_a_limit() -> Pool {
+    let pool =
+        feed(build(sized(6, 200).limit_running("export", 2).limit_queued("export", 50)), "view", [100.0; 2], || {
+            nap(5.0)
+        });
+    feed(pool, "export", [5.0, 60.0], || nap(150.0))
+}
+
+fn held_back_by_a_busy_key() -> Pool {
+    let pool = build(ThreadPool::fixed("staged", 16));
+    let account = || if is_faulty() && fastrand::bool() { 0 } else { fastrand::u32(..) };
+    every(|| 4.0, move || _ = pool.task("update").key(account()).execute(|| nap(20.0)));
+    pool
+}
+
+fn held_back_not_for_a_moment() -> Pool {
+    let pool = build(sized(4, 100).limit_running("export", 1));
+    every(|| well_or(500.0, 200.0), move || (0..4).for_each(|_| offer(pool, "export", || nap(25.0))));
+    pool
 }

@@ -140,6 +140,7 @@ impl Past {
             let (learned, name) = (self.learned, self.name_mut(&now.name));
             let flow = Flow::since(&name.totals, name.held, now);
             let usual = (learned >= LEAST_LEARNED).then(|| name.baseline.usual(learned));
+            tick.diverted_at_a_limit += gain(name.totals.limited_and_diverted, now.totals.limited_and_diverted);
             holds_tasks |= name.held + now.held > 0 || flow.runnable < flow.arrived;
             (name.totals, name.held) = (now.totals, now.held);
             name.failures_in_a_row =

@@ -17,6 +17,8 @@ pub(crate) struct Tick {
     pub(crate) waiting: usize,
     pub(crate) cpu: Option<Duration>,
     pub(crate) submit_blocked: Duration,
+    /// Refused for a limit, and run by the submitter or taken by a handler. No rule needs it by name.
+    pub(crate) diverted_at_a_limit: u32,
     pub(crate) retired: u32,
     pub(crate) first_runs: u32,
     pub(crate) first_run_time: Duration,

@@ -81,9 +81,10 @@ fn classify(sample: &Sample, cores: f64, run_time: Duration) -> FindingCode {
 fn saturated(evidence: &Evidence, sample: &Sample, pressure: &Pressure, size: &Size) -> Finding {
     let (pool, cores) = (evidence.pool, evidence.cores.available());
     let code = classify(sample, cores, run_time(pool));
+    let has_a_cause = matches!(size, Size::Obstructed(_));
     let (size, note) = match size {
         Size::Unmeasured => first_guess(pool, sample, pressure, code, cores).unzip(),
-        Size::NoCure(reason) => (None, Some(format!("no size is suggested: {reason}"))),
+        Size::NoCure(reason) | Size::Obstructed(reason) => (None, Some(format!("no size is suggested: {reason}"))),
         Size::Cure { threads, basis } => (Some(*threads), Some(basis.clone())),
     };
     let size = size.filter(|size| *size > pool.threads);
@@ -113,7 +114,11 @@ fn saturated(evidence: &Evidence, sample: &Sample, pressure: &Pressure, size: &S
         summary: format!("The pool cannot keep up{cause}."),
         evidence: pressure.describe(pool).chain(describe_workers(pool, sample, cores)).chain(note).collect(),
         culprits: occupants_or_last_seen(evidence),
-        advice,
+        advice: if has_a_cause {
+            "This follows from the cause that is named before it. Mend that.".into()
+        } else {
+            advice
+        },
         suggested_threads: size.filter(|size| can_be_set(pool, *size)),
     }
 }
