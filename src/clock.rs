@@ -4,6 +4,7 @@
 //! Two cores may disagree by that much, so differences saturate at zero. Scheduled tasks must never run early, so the
 //! timers use `Instant` itself.
 
+use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
 use crate::sync::counter_nanos;
@@ -47,6 +48,26 @@ impl Stamp {
         let (before, wall, after) = (Self::now(), SystemTime::now(), Self::now());
         *origin = settle_origin(*origin, wall, before, after);
         origin.checked_add(Duration::from_nanos(self.0)).filter(|_| self != Self::NEVER)
+    }
+}
+
+/// Like [`Stamp::wall_time`] for a stamp that was only just read, at a fraction of the cost. It notices a step of the wall
+/// clock within 100 ms.
+#[inline]
+pub(crate) fn wall_time_of_recent(stamp: Stamp) -> SystemTime {
+    const RECHECK_NANOS: u64 = 100_000_000;
+    std::thread_local!(static KNOWN: Cell<(Stamp, SystemTime)> = const { Cell::new((Stamp(0), SystemTime::UNIX_EPOCH)) });
+    let (known, wall) = KNOWN.get();
+    match stamp.0.wrapping_sub(known.0) {
+        age @ ..RECHECK_NANOS if known != Stamp(0) => wall + Duration::from_nanos(age),
+        _ => {
+            let (before, wall, after) = (Stamp::now(), SystemTime::now(), Stamp::now());
+            // If this thread lost its core in between, the two clocks were not read at one moment.
+            if after.nanos_since(before) < 1_000 {
+                KNOWN.set((before, wall));
+            }
+            wall
+        }
     }
 }
 

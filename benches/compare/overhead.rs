@@ -1,5 +1,6 @@
 //! glasspool against itself: what exporters cost, and how it scales.
 
+use std::cell::Cell;
 use std::hint::black_box;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Barrier};
@@ -9,6 +10,7 @@ use glasspool::{Publisher, Queue, Registry};
 
 use crate::burst::{Shape, TASKS, burst, empty_tasks};
 use crate::glass::Glass;
+use crate::options::{self, NAME, Named, service};
 use crate::pools::{Pool, recorder};
 use crate::rounds::{Bench, nanos_each, peer, subject};
 use crate::tally;
@@ -29,11 +31,29 @@ pub fn run(bench: &mut Bench) {
     versus("self/scraped", "itself, unscraped", &scraped, &unscraped);
     versus("self/published", "itself, unscraped", &|| exported_by(publisher), &unscraped);
 
+    let named = || burst(Named::new(service()), SHAPE, options::TASKS, |_| ());
+    for (workload, keys) in [("self/keyed-64", 64), ("self/keyed-distinct", u64::MAX)] {
+        let keyed = || burst(Keyed(Glass::from(service()), keys), SHAPE, options::TASKS, |_| ());
+        versus(workload, "itself, with no key", &keyed, &named);
+    }
+
     versus("self/10M-queued", "itself, 100,000 queued", &|| backlog(1), &|| backlog(100));
     let with_workers = |workers| empty_tasks(Glass::new(workers, Queue::Unbounded), (1, workers));
     versus("self/1000-workers", "itself, 64 workers", &|| with_workers(1_000), &|| with_workers(64));
     versus("self/render-after-10M", "itself, after 1,000", &|| render(1, 10_000_000), &|| render(1, 1_000));
     versus("self/render-100-pools", "itself, 10 pools", &|| render(100, 1_000), &|| render(10, 1_000));
+}
+
+/// Gives named tasks this many keys, in turn.
+struct Keyed(Glass, u64);
+
+impl Pool for Keyed {
+    #[inline]
+    fn execute(&self, task: impl FnOnce() + Send + 'static) {
+        thread_local!(static COUNT: Cell<u64> = const { Cell::new(0) });
+        let key = COUNT.replace(COUNT.get() + 1) % self.1;
+        self.0.0.task(NAME).key(key).execute(task).unwrap();
+    }
 }
 
 /// Into the Prometheus exporter, with the upkeep that it needs.

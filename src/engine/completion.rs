@@ -28,10 +28,9 @@ use crate::task::{Attachments, Body, CallerRun, DropReason, Ending, Entry, Key, 
 use crate::task::{Tag, Task, Tracked, drop_unrun};
 
 /// Whose counters an outcome goes to.
-#[derive(Clone, Copy)]
 pub(super) enum Counters<'a> {
     /// It was this worker's running task.
-    Worker(&'a WorkerCounters),
+    Worker(&'a WorkerCounters, &'a mut EventNames),
     /// It ran inside this worker's running task.
     Inline(&'a WorkerCounters),
     /// It was handed back, and run by whoever got it.
@@ -40,31 +39,64 @@ pub(super) enum Counters<'a> {
     Pool,
 }
 
+/// A worker keeps the names in its last event for its next. Cloning them each time would have all threads write to the
+/// same two reference counts.
+#[derive(Default)]
+pub(super) struct EventNames(Option<(NameId, (Arc<str>, Arc<str>))>);
+
+impl EventNames {
+    /// The pool's name and the task's.
+    #[inline]
+    pub(super) fn take(&mut self, engine: &Engine, name: NameId) -> (Arc<str>, Arc<str>) {
+        match self.0.take() {
+            Some((kept, names)) if kept == name => names,
+            _ => (engine.name.clone(), engine.names().label(name)),
+        }
+    }
+
+    /// Tells the observers, and keeps the names.
+    #[inline]
+    pub(super) fn notify(&mut self, engine: &Engine, name: NameId, event: PendingEvent) {
+        engine.events.notify(&event, &engine.guard);
+        self.0 = event.into_names().map(|names| (name, names));
+    }
+}
+
 /// Step 1, apart from giving up the task's place.
 #[inline(always)]
 pub(super) fn record(engine: &Engine, counters: Counters<'_>, name: NameId, ending: Ending) -> Option<PendingEvent> {
     match counters {
-        Counters::Worker(worker) => worker.finish(name, &ending),
+        Counters::Worker(worker, _) => worker.finish(name, &ending),
         Counters::Inline(worker) => worker.count_outcome(name, &ending),
         Counters::Caller => engine.counters.count_caller_run(name, ending.outcome),
         Counters::Pool => engine.counters.count_unrun(name, ending.outcome),
     }
     let is_on_caller = matches!(counters, Counters::Caller);
     let is_wanted = ending.outcome.is_notable() || engine.events.has_listeners() && !is_on_caller;
-    is_wanted.then(|| record_event(engine, name, ending, is_on_caller))
+    is_wanted.then(|| record_event(engine, counters, name, ending))
 }
 
 #[inline(never)]
-fn record_event(engine: &Engine, name: NameId, ending: Ending, is_on_caller: bool) -> PendingEvent {
+fn record_event(engine: &Engine, counters: Counters<'_>, name: NameId, ending: Ending) -> PendingEvent {
     let Ending { outcome, message, at, run_nanos, .. } = ending;
     if let Some(message) = &message {
         engine.counters.rare().failures.record(name, message, at);
     }
-    let (task, run_time) = (engine.names().label(name), Duration::from_nanos(run_nanos));
-    engine.events.record(match is_on_caller {
-        true => EventKind::CallerRunFailed { task, outcome, run_time, message },
-        false => EventKind::TaskFinished { task, outcome, run_time, message },
-    })
+    let run_time = Duration::from_nanos(run_nanos);
+    let finished = |task, message| EventKind::TaskFinished { task, outcome, run_time, message };
+    match counters {
+        Counters::Worker(_, names) if !outcome.is_notable() => {
+            let (pool, task) = names.take(engine, name);
+            engine.events.record_routine(pool, at, finished(task, message))
+        }
+        Counters::Caller => engine.events.record(EventKind::CallerRunFailed {
+            task: engine.names().label(name),
+            outcome,
+            run_time,
+            message,
+        }),
+        _ => engine.events.record(finished(engine.names().label(name), message)),
+    }
 }
 
 /// Where a task was when it was withdrawn, which says what it must give up.

@@ -156,7 +156,7 @@ impl Engine {
     /// Runs the observers, so no lock may be held.
     #[inline]
     fn notify(&self, events: impl IntoIterator<Item = PendingEvent>) {
-        events.into_iter().for_each(|event| self.events.notify(event, &self.guard));
+        events.into_iter().for_each(|event| self.events.notify(&event, &self.guard));
     }
 
     /// Records an event and runs the observers, so no lock may be held.

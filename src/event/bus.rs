@@ -13,7 +13,7 @@ use super::recorder::Recorder;
 use super::subscription::Mailbox;
 use super::{Event, EventKind, Events, RecordedEvent};
 use crate::callback::{Hook, PanicGuard, PoolId};
-use crate::clock::Stamp;
+use crate::clock::{Stamp, wall_time_of_recent};
 use crate::sync::{CachePadded, Mutex};
 
 pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
@@ -54,6 +54,17 @@ pub(crate) struct PendingEvent {
     is_news: bool,
 }
 
+impl PendingEvent {
+    /// The pool's name and the task's, from a task's start or end, to be used for the next such event.
+    #[inline]
+    pub(crate) fn into_names(self) -> Option<(Arc<str>, Arc<str>)> {
+        match self.event.kind {
+            EventKind::TaskStarted { task, .. } | EventKind::TaskFinished { task, .. } => Some((self.event.pool, task)),
+            _ => None,
+        }
+    }
+}
+
 impl EventBus {
     pub(crate) fn new(pool: Arc<str>, id: PoolId, observers: Vec<Observer>) -> Self {
         let has_listeners = AtomicBool::new(!observers.is_empty());
@@ -67,8 +78,18 @@ impl EventBus {
     }
 
     pub(crate) fn record(&self, kind: EventKind) -> PendingEvent {
-        let sequence = self.written.sequence.fetch_add(1, AcqRel);
-        let event = Event { pool: self.pool.clone(), sequence, time: SystemTime::now(), kind };
+        self.record_as(self.pool.clone(), SystemTime::now(), kind)
+    }
+
+    /// For the events that every task has. `pool` is the pool's name, and `at` was only just read.
+    #[inline]
+    pub(crate) fn record_routine(&self, pool: Arc<str>, at: Stamp, kind: EventKind) -> PendingEvent {
+        self.record_as(pool, wall_time_of_recent(at), kind)
+    }
+
+    #[inline(always)]
+    fn record_as(&self, pool: Arc<str>, time: SystemTime, kind: EventKind) -> PendingEvent {
+        let event = Event { pool, sequence: self.written.sequence.fetch_add(1, AcqRel), time, kind };
         let is_news = Recorder::wants(&event.kind) && self.written.recorder.lock().record(&event, Stamp::now());
         if self.has_subscribers.load(Acquire) {
             self.deliver(&event);
@@ -87,7 +108,7 @@ impl EventBus {
         }
     }
 
-    pub(crate) fn notify(&self, pending: PendingEvent, guard: &PanicGuard) {
+    pub(crate) fn notify(&self, pending: &PendingEvent, guard: &PanicGuard) {
         #[cfg(feature = "tracing")]
         guard.call(|| super::log::log(&pending.event, pending.is_news));
         if self.observers.is_empty() {

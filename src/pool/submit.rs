@@ -48,7 +48,7 @@ impl Description {
     #[inline(always)]
     pub(crate) fn entry_in_context(self, engine: &Engine, body: Body, site: Site) -> Entry {
         let mut entry = self.entry(engine, body, site);
-        admission::capture_context(engine, &mut entry);
+        admission::capture_context(engine, &mut entry.attachments);
         entry
     }
 }

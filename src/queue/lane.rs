@@ -56,13 +56,15 @@ impl Lane {
         self.fifo.push(entry);
     }
 
-    /// Puts the next entry, tombstone or not, in `next`. It can miss one while the front empties; `is_empty` cannot.
+    /// The first half of a pop. `confirm_pop` must follow.
     #[inline(always)]
-    pub(super) fn pop_into(&self, next: &mut Option<Entry>) {
-        if !self.uses_front.load(SeqCst) {
-            // Forgetting the `None` that was there spares a check on every task.
-            std::mem::forget(std::mem::replace(next, self.fifo.pop()));
-        }
+    pub(super) fn begin_pop(&self) -> Option<Entry> {
+        if self.uses_front.load(SeqCst) { None } else { self.fifo.pop() }
+    }
+
+    /// Leaves the next entry, tombstone or not, in `next`. It can miss one while the front empties; `is_empty` cannot.
+    #[inline(always)]
+    pub(super) fn confirm_pop(&self, next: &mut Option<Entry>) {
         // Rule 2.
         if self.uses_front.load(SeqCst) {
             self.pop_through_front(next);
@@ -183,8 +185,8 @@ mod tests {
             assert!(seen.into_iter().eq(permits()));
         }
         let pop = || {
-            let mut next = None;
-            lane.pop_into(&mut next);
+            let mut next = lane.begin_pop();
+            lane.confirm_pop(&mut next);
             Some(next?.tag.permit())
         };
         assert!(std::iter::from_fn(pop).eq(permits()) && lane.is_empty());

@@ -38,37 +38,40 @@ pub(crate) struct TaskQueue {
 impl TaskQueue {
     #[inline(always)]
     pub(crate) fn push(&self, entry: Entry) {
-        let lane = entry.tag.lane();
+        self.push_new(entry.tag.lane(), || entry);
+    }
+
+    /// Makes the entry only when its place is known. Moving one that has only just been written stalls the CPU.
+    #[inline(always)]
+    pub(crate) fn push_new(&self, lane: usize, entry: impl FnOnce() -> Entry) {
         if lane != NORMAL && !self.uses_priorities.load(SeqCst) {
             self.uses_priorities.store(true, SeqCst);
         }
-        self.lanes[lane].push(entry);
+        self.lanes[lane].push(entry());
     }
 
-    /// The next entry, tombstone or not. It can miss one that is being moved; `is_empty` cannot.
+    /// The next entry, tombstone or not. It can miss one that is being moved or contested; `is_empty` cannot.
     pub(crate) fn pop(&self) -> Option<Entry> {
         self.pop_in_place(Option::take)
     }
 
-    /// Lends what `pop` would return. Moving an entry that has only just been written stalls the CPU.
+    /// Lends what `pop` would return, for the same reason as `push_new`.
     #[inline(always)]
     pub(crate) fn pop_in_place<T>(&self, receive: impl FnOnce(&mut Option<Entry>) -> T) -> T {
-        let mut next = None;
-        if self.uses_priorities.load(SeqCst) {
-            self.pop_by_priority(&mut next);
-        } else {
-            self.lanes[NORMAL].pop_into(&mut next);
-        }
+        let uses_priorities = self.uses_priorities.load(SeqCst);
+        let lane = if uses_priorities { self.choose_lane() } else { &self.lanes[NORMAL] };
+        let mut next = lane.begin_pop();
+        lane.confirm_pop(&mut next);
         receive(&mut next)
     }
 
+    /// The lane whose turn it is. Another worker may empty it first.
     #[inline(never)]
-    fn pop_by_priority(&self, next: &mut Option<Entry>) {
-        let take = |lane: usize| {
-            self.lanes[lane].pop_into(next);
-            next.is_some()
-        };
-        self.update_passed_over(|counts| _ = counts.choose(take, |lane| !self.lanes[lane].is_empty()));
+    fn choose_lane(&self) -> &Lane {
+        let (is_waiting, mut chosen) = (|lane: usize| !self.lanes[lane].is_empty(), NORMAL);
+        let take = |lane| is_waiting(lane).then(|| chosen = lane).is_some();
+        self.update_passed_over(|counts| _ = counts.choose(take, is_waiting));
+        &self.lanes[chosen]
     }
 
     #[inline(always)]

@@ -2,8 +2,9 @@
 //!
 //! Boxing every closure would triple the cost of an empty task. The rules:
 //!
-//! 1. `storage` holds one initialised value of the type that `vtable` was made for, from `new` until one of `run`,
-//!    `downcast` and `drop` moves it out. The first two forget `self` before they do, so only one can.
+//! 1. `storage` holds one initialised value of the type that `vtable` was made for, from `new` until one of
+//!    `run_in_place`, `downcast` and `drop` moves it out. Before they do, the first replaces the vtable and the second
+//!    forgets `self`, so only one can.
 //! 2. That type is `R` if `R` fits the storage in size and alignment, and `Box<R>` otherwise.
 //! 3. `&Closure` reaches the value only through `downcast_ref`, which demands `Sync`.
 
@@ -65,17 +66,30 @@ struct VTable {
     type_id: fn() -> TypeId,
 }
 
-impl Closure {
+impl VTable {
     #[inline]
-    pub(crate) fn new<R: Runnable>(runnable: R) -> Self {
-        let vtable = &VTable {
-            // SAFETY: rule 1; `Closure::run` is the only caller.
+    fn of<R: Runnable>() -> &'static Self {
+        &Self {
+            // SAFETY: rule 1; `Closure::run_in_place` is the only caller.
             run: |storage| unsafe { slot::take::<R, Storage>(storage) }.run(),
             // SAFETY: rule 1; `Closure::drop` is the only caller.
             drop: |storage| drop(unsafe { slot::take::<R, Storage>(storage) }),
             type_id: TypeId::of::<R>,
-        };
-        Self { storage: UnsafeCell::new(slot::store(runnable)), vtable }
+        }
+    }
+}
+
+/// What is left of a closure that has run. It has no size, so any storage holds one.
+struct Spent;
+
+impl Runnable for Spent {
+    fn run(self) {}
+}
+
+impl Closure {
+    #[inline]
+    pub(crate) fn new<R: Runnable>(runnable: R) -> Self {
+        Self { storage: UnsafeCell::new(slot::store(runnable)), vtable: VTable::of::<R>() }
     }
 
     #[inline]
@@ -84,10 +98,16 @@ impl Closure {
     }
 
     #[inline]
-    pub(crate) fn run(self) {
-        let closure = ManuallyDrop::new(self);
+    pub(crate) fn run(mut self) {
+        self.run_in_place();
+    }
+
+    /// Leaves a closure that does nothing. Moving a closure that has only just been written would stall the CPU.
+    #[inline]
+    pub(crate) fn run_in_place(&mut self) {
+        let vtable = std::mem::replace(&mut self.vtable, VTable::of::<Spent>());
         // SAFETY: rule 1.
-        unsafe { (closure.vtable.run)(closure.storage.get()) }
+        unsafe { (vtable.run)(self.storage.get()) }
     }
 
     fn holds<R: Runnable>(&self) -> bool {

@@ -18,7 +18,7 @@ use super::{Attachments, Interrupter, NameId, Owner, Place, Tag, TimerKey, Worke
 use crate::callback::{PanicGuard, Payload, PoolId};
 use crate::label::Outcome;
 use crate::raw::Closure;
-use crate::sync::{Acquire, AtomicBool, BriefLock, Release, Waiter};
+use crate::sync::{Acquire, AtomicBool, BriefLock, Relaxed, Release, Waiter};
 
 /// A task in an allocation of its own, which the queue shares with a handle or a deadline.
 pub(crate) trait Tracked: Send + Sync {
@@ -128,6 +128,8 @@ pub(crate) struct Control {
     state: BriefLock<State>,
     withdrawn: AtomicBool,
     published: AtomicBool,
+    /// Whether `interest` is `Wanted`, to be read without the lock. It may be stale, so `publish` decides.
+    is_wanted: std::sync::atomic::AtomicBool,
 }
 
 #[derive(Default)]
@@ -150,7 +152,11 @@ pub(crate) struct Withdrawn {
 impl Control {
     #[inline]
     pub(super) fn with_handle() -> Self {
-        Self { state: BriefLock::new(State { interest: Interest::Wanted, ..State::default() }), ..Self::default() }
+        Self {
+            state: BriefLock::new(State { interest: Interest::Wanted, ..State::default() }),
+            is_wanted: true.into(),
+            ..Self::default()
+        }
     }
 
     /// Records where the task waits, and takes its attachments. False if it was cancelled before it got here.
@@ -294,13 +300,14 @@ impl Control {
 
     #[inline]
     pub(super) fn interest(&self) -> Interest {
-        self.state.lock().interest
+        if self.is_wanted.load(Relaxed) { Interest::Wanted } else { self.state.lock().interest }
     }
 
     /// For a handle that is being dropped. False if the result is published already, and so is the handle's to drop.
     pub(super) fn lose_interest(&self, now: Interest) -> bool {
         let mut state = self.state.lock();
         state.interest = now;
+        self.is_wanted.store(false, Relaxed);
         // A waker left behind would keep its whole future alive until the task ends.
         let (waiter, is_published) = (state.waiter.take(), self.is_published());
         drop(state);

@@ -133,6 +133,13 @@ pub(crate) enum Body {
 
 impl Body {
     #[inline]
+    pub(crate) fn make_tracked(&mut self) {
+        if let Self::Plain(closure) = self {
+            *self = Self::Tracked(Arc::new(ClosureCell::new(std::mem::replace(closure, Closure::from_fn(|| ())))));
+        }
+    }
+
+    #[inline]
     pub(crate) fn into_tracked(self) -> Arc<dyn Tracked> {
         match self {
             Self::Plain(closure) => Arc::new(ClosureCell::new(closure)),

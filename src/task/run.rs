@@ -28,12 +28,8 @@ pub(crate) struct Ending {
 
 impl Ending {
     pub(crate) fn unrun(why: DropReason) -> Self {
-        Self::of(why.outcome(), Stamp::default(), 0)
-    }
-
-    #[inline]
-    fn of(outcome: Outcome, at: Stamp, run_nanos: u64) -> Self {
-        Self { outcome, at, run_nanos, message: None, was_abandoned: false, is_fatal: false, has_clean_up: false }
+        let (outcome, at) = (why.outcome(), Stamp::default());
+        Self { outcome, at, run_nanos: 0, message: None, was_abandoned: false, is_fatal: false, has_clean_up: false }
     }
 }
 
@@ -59,62 +55,77 @@ pub(crate) struct Ran {
 }
 
 /// Runs a task that has been claimed for `run_context`.
-#[inline(always)]
 pub(crate) fn run(
-    body: Body,
-    (context, propagators): (Context, &[ContextPropagator]),
+    mut body: Body,
+    context: (Context, &[ContextPropagator]),
     run_context: &RunContext,
     guard: &PanicGuard,
     runner: &mut impl Runner,
 ) -> Ran {
+    let (outcome, panic) = run_in_place(&mut body, context, run_context, guard, runner);
+    Ran { task: if let Body::Tracked(task) = body { Some(task) } else { None }, outcome, panic }
+}
+
+/// Like `run`, without moving the task. Gives its outcome, and its panic if it has no handle.
+#[inline(always)]
+pub(crate) fn run_in_place(
+    body: &mut Body,
+    (context, propagators): (Context, &[ContextPropagator]),
+    run_context: &RunContext,
+    guard: &PanicGuard,
+    runner: &mut impl Runner,
+) -> (Outcome, Option<Payload>) {
     if let Context::None = context {
         return run_closure(body, false, run_context, guard, runner);
     }
-    let (mut body, mut ran) = (Some(body), None);
-    context.within(propagators, guard, || {
-        ran = body.take().map(|body| run_closure(body, true, run_context, guard, runner));
-    });
-    ran.expect("a context calls what it is given")
+    let mut ran = (Outcome::Succeeded, None);
+    context.within(propagators, guard, || ran = run_closure(body, true, run_context, guard, runner));
+    ran
 }
 
 #[inline(always)]
 fn run_closure(
-    body: Body,
+    body: &mut Body,
     has_context: bool,
     context: &RunContext,
     guard: &PanicGuard,
     runner: &mut impl Runner,
-) -> Ran {
+) -> (Outcome, Option<Payload>) {
     let start = runner.starting();
     context.begin_run();
     let (verdict, task) = match body {
-        Body::Plain(closure) => (catch(|| closure.run()).map_err(Crash::Fatal), None),
-        Body::Tracked(task) => (task.run(), Some(task)),
+        Body::Plain(closure) => (catch(|| closure.run_in_place()).map_err(Crash::Fatal), None),
+        Body::Tracked(task) => (task.run(), Some(&**task)),
     };
     runner.returned();
-    let end = Stamp::now();
-    let (outcome, message) = context.end_run();
-    let mut ending = Ending { message, has_clean_up: has_context, ..Ending::of(outcome, end, end.nanos_since(start)) };
-    let panic = verdict.err().and_then(|crash| note_crash(crash, &mut ending));
-    let interest = task.as_ref().map_or(Interest::Wanted, |task| task.control().interest());
-    ending.was_abandoned = interest == Interest::Abandoned;
-    ending.has_clean_up |= interest != Interest::Wanted;
-    let outcome = ending.outcome;
-    runner.ended(ending);
-    if let Some(task) = task.as_ref().filter(|_| interest != Interest::Wanted) {
+    let at = Stamp::now();
+    let (mut outcome, mut message) = context.end_run();
+    let mut panic = None;
+    if let Err(crash) = verdict {
+        (outcome, (message, panic)) = (Outcome::Panicked, describe(crash));
+    }
+    let interest = task.map_or(Interest::Wanted, |task| task.control().interest());
+    runner.ended(Ending {
+        outcome,
+        at,
+        run_nanos: at.nanos_since(start),
+        message,
+        was_abandoned: interest == Interest::Abandoned,
+        is_fatal: panic.is_some(),
+        has_clean_up: has_context || interest != Interest::Wanted,
+    });
+    if let Some(task) = task.filter(|_| interest != Interest::Wanted) {
         guard.call(|| task.drop_result());
     }
-    Ran { task, outcome, panic }
+    (outcome, panic)
 }
 
 #[cold]
-fn note_crash(crash: Crash, ending: &mut Ending) -> Option<Payload> {
-    let (message, panic) = match crash {
-        Crash::Contained(message) => (message, None),
-        Crash::Fatal(payload) => (panic_message(&payload).to_owned(), Some(payload)),
-    };
-    (ending.outcome, ending.message, ending.is_fatal) = (Outcome::Panicked, Some(message), panic.is_some());
-    panic
+fn describe(crash: Crash) -> (Option<String>, Option<Payload>) {
+    match crash {
+        Crash::Contained(message) => (Some(message), None),
+        Crash::Fatal(payload) => (Some(panic_message(&payload).to_owned()), Some(payload)),
+    }
 }
 
 /// Frees the closure and the context of a task that has been withdrawn, and then resolves its handle.

@@ -25,7 +25,7 @@ use crate::clock::Stamp;
 use crate::event::{EventKind, PendingEvent};
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::raw::Closure;
-use crate::task::{Body, Context, Entry, NameId, Permit, Place, Position, Priority, Site};
+use crate::task::{Attachments, Body, Context, Entry, NameId, Permit, Place, Position, Priority, Site, Tag};
 
 /// A task that was not taken. Nothing has been counted for it yet.
 pub(crate) struct Refused {
@@ -50,9 +50,9 @@ pub(super) enum Caller {
 
 /// Attaches the submitter's context to a new task.
 #[inline]
-pub(crate) fn capture_context(engine: &Engine, entry: &mut Entry) {
+pub(crate) fn capture_context(engine: &Engine, attachments: &mut Attachments) {
     if Context::is_wanted(&engine.propagators) {
-        entry.attachments.set_context(Context::capture(&engine.propagators, &engine.guard));
+        attachments.set_context(Context::capture(&engine.propagators, &engine.guard));
     }
 }
 
@@ -65,25 +65,26 @@ pub(crate) fn offer_plain(
     closure: &mut Option<Closure>,
     (site, name, priority): (Site, NameId, Priority),
 ) -> Result<(), Refused> {
-    let mut entry = || Entry::new(Body::Plain(closure.take().expect("a closure is given")), site, name, priority);
     let sizes = engine.limits.sizes();
+    let mut attachments = Attachments::default();
+    capture_context(engine, &mut attachments);
+    let (stamp, mut tag) = (Stamp::now(), Tag::new(name, priority));
+    let entry =
+        |tag| Entry { body: Body::Plain(closure.take().expect("a closure is given")), site, stamp, tag, attachments };
     let needs_watchdog = sizes.has_timeouts() && !engine.watchdog.is_started();
-    let is_limited = sizes.has_task_limits() && engine.holding.turns.is_limited(name);
-    if needs_watchdog || is_limited || engine.events.has_listeners() || Context::is_wanted(&engine.propagators) {
-        let mut entry = entry();
-        capture_context(engine, &mut entry);
-        return offer(engine, entry);
+    if needs_watchdog || sizes.has_task_limits() && engine.holding.turns.is_limited(name) {
+        return offer(engine, entry(tag));
     }
-    let stamp = Stamp::now();
     match decider(engine).decide(sizes, Attempt::default()) {
         Decision::Queue(permit, sizes) => {
-            engine.counters.count_accepted(name);
-            let mut entry = Entry { stamp, ..entry() };
-            entry.tag.set_permit(permit);
-            push(engine, entry, sizes);
+            let accepted = record_accepted(engine, name);
+            tag.set_permit(permit);
+            engine.queue.push_new(tag.lane(), || entry(tag));
+            after_push(engine, stamp, sizes);
+            engine.notify(accepted);
             Ok(())
         }
-        decision => carry_out(engine, decision, Entry { stamp, ..entry() }, Caller::MayBlock),
+        decision => carry_out(engine, decision, entry(tag), Caller::MayBlock),
     }
 }
 
@@ -201,7 +202,8 @@ pub(super) fn record_accepted(engine: &Engine, name: NameId) -> Option<PendingEv
 
 #[inline(never)]
 fn record_accepted_event(engine: &Engine, name: NameId) -> PendingEvent {
-    engine.events.record(EventKind::TaskAccepted { task: engine.names().label(name) })
+    let (pool, task) = (engine.name.clone(), engine.names().label(name));
+    engine.events.record_routine(pool, Stamp::now(), EventKind::TaskAccepted { task })
 }
 
 #[inline(always)]
@@ -224,10 +226,12 @@ pub(super) fn put_in_queue(
     sizes: Sizes,
 ) -> Option<Box<completion::Removed>> {
     entry.tag.set_permit(permit);
-    match begin_wait(engine, entry, Position::Queue) {
-        Ok(entry) => push(engine, entry, sizes),
-        Err(entry) => return Some(Box::new(completion::remove_resolved(engine, entry, Origin::Queue))),
+    if !try_begin_wait(engine, &mut entry, Position::Queue) {
+        return Some(Box::new(completion::remove_resolved(engine, entry, Origin::Queue)));
     }
+    let stamp = entry.stamp;
+    engine.queue.push(entry);
+    after_push(engine, stamp, sizes);
     None
 }
 
@@ -235,32 +239,31 @@ pub(super) fn put_in_queue(
 /// an error if its task has been cancelled.
 #[inline(always)]
 pub(super) fn begin_wait(engine: &Engine, mut entry: Entry, position: Position) -> Result<Entry, Entry> {
-    let own_timeout =
-        entry.attachments.extras().and_then(|e| e.own_timeouts.or(e.pool_timeouts.unwrap_or_default()).queue);
-    let mut deadline = None;
-    if let Some(timeout) = own_timeout.filter(|_| !matches!(position, Position::Timer(_))) {
-        let (task, at) = (entry.body.into_tracked(), entry.stamp.plus(timeout));
-        (entry.body, deadline) = (Body::Tracked(task.clone()), Some((at, task)));
-        entry.tag.set_own_expiry();
-    }
-    if let Body::Tracked(task) = &entry.body {
-        let place = Place { pool: engine.id, tag: entry.tag, position };
-        if !task.control().attach(place, engine.as_owner(), &mut entry.attachments) {
-            return Err(entry);
-        }
-    }
-    // Only now, or the watchdog could expire the task while it is in no pool.
-    if let Some((at, task)) = deadline {
-        watchdog::expire_at(engine, at, &task);
-    }
-    Ok(entry)
+    if try_begin_wait(engine, &mut entry, position) { Ok(entry) } else { Err(entry) }
 }
 
-/// Publishes an entry whose permit is set, and tells a worker and the watchdog.
 #[inline(always)]
-pub(super) fn push(engine: &Engine, entry: Entry, sizes: Sizes) {
-    let stamp = entry.stamp;
-    engine.queue.push(entry);
+fn try_begin_wait(engine: &Engine, entry: &mut Entry, position: Position) -> bool {
+    let timeouts =
+        entry.attachments.extras().map(|extras| extras.own_timeouts.or(extras.pool_timeouts.unwrap_or_default()));
+    let own_timeout = timeouts.and_then(|timeouts| timeouts.queue).filter(|_| !matches!(position, Position::Timer(_)));
+    if own_timeout.is_some() {
+        entry.body.make_tracked();
+        entry.tag.set_own_expiry();
+    }
+    let Body::Tracked(task) = &entry.body else { return true };
+    let place = Place { pool: engine.id, tag: entry.tag, position };
+    let is_attached = task.control().attach(place, engine.as_owner(), &mut entry.attachments);
+    // Only now, or the watchdog could expire the task while it is in no pool.
+    if let Some(timeout) = own_timeout.filter(|_| is_attached) {
+        watchdog::expire_at(engine, entry.stamp.plus(timeout), task);
+    }
+    is_attached
+}
+
+/// Tells a worker and the watchdog about a task that was queued at `stamp`.
+#[inline(always)]
+fn after_push(engine: &Engine, stamp: Stamp, sizes: Sizes) {
     // The fence in here also comes between the push and the watchdog's word (rule 2 in `deadlines`).
     engine.idle.notify();
     if sizes.has_timeouts() {

@@ -11,7 +11,7 @@ use crate::engine::deadlines::watchdog;
 use crate::engine::workers::{recovery, spawn};
 use crate::event::PendingEvent;
 use crate::label::{RejectReason, StartFailure, StartReason};
-use crate::task::{Body, DropReason, Entry, Position};
+use crate::task::{DropReason, Entry, Position};
 
 pub(crate) fn schedule(engine: &Engine, entry: Entry, due: Due) -> Result<(), Refused> {
     let time = &engine.timers().time;
@@ -88,7 +88,7 @@ pub(super) fn insert(
     due: Time,
     is_periodic: bool,
 ) -> Result<Watcher, Entry> {
-    entry.body = Body::Tracked(entry.body.into_tracked());
+    entry.body.make_tracked();
     let key = timers.new_key(due);
     let entry = admission::begin_wait(engine, entry, Position::Timer(key))?;
     Ok(timers.insert(key, Timed { name: entry.name(), site: entry.site, task: entry.body.into_tracked(), is_periodic }))

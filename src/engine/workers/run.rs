@@ -4,7 +4,6 @@
 //! the result can hand it the next task. If no user code follows the task, it counts as free even before the outcome is
 //! counted, for a caller who watches the counters instead.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::worker_loop::{Exit, WorkerLoop};
@@ -31,38 +30,34 @@ const SPIN_GAP_NANOS: u64 = 50_000;
 
 impl<'a> WorkerLoop<'a> {
     /// Runs the task that the worker was started for.
-    pub(super) fn run_first(&mut self, entry: Entry) -> Exit<'a> {
-        let (engine, start, asked_at) = (self.engine, Stamp::now(), entry.stamp);
+    pub(super) fn run_first(&mut self, mut entry: Entry) -> Exit<'a> {
+        let (engine, start) = (self.engine, Stamp::now());
         self.worker.counters.restart(start);
         let run_timeout = timeouts_of(&entry, || engine.deadlines.current()).run;
         let turn = entry.tag.has_turn().then(|| turn_taking::start_first(engine, &entry));
-        let exit = self.run(entry, start, run_timeout, turn);
-        engine.counters.count_first_run(asked_at.elapsed());
+        let exit = self.run(&mut entry, start, run_timeout, turn);
+        engine.counters.count_first_run(entry.stamp.elapsed());
         exit
     }
 
     /// Runs or otherwise ends the entry that was popped. `None` if there was none.
     #[inline(always)]
     pub(super) fn run_if_any(&mut self, next: &mut Option<Entry>) -> Option<Exit<'a>> {
-        let (engine, entry) = (self.engine, next.as_ref()?);
+        let (engine, entry) = (self.engine, next.as_mut()?);
         let sizes = engine.limits.sizes();
         let has_options =
             !entry.attachments.is_empty() || entry.tag.has_turn() || sizes.has_timeouts() || sizes.has_task_limits();
         if has_options || matches!(entry.body, Body::Tracked(_)) || engine.events.has_listeners() {
-            return next.take().map(|entry| self.claim_and_run(entry, sizes));
+            return Some(self.claim_and_run(next, sizes));
         }
         // Most tasks come this way, which leaves out what they cannot need.
-        let (name, queued_at) = (entry.name(), entry.stamp);
-        let now = self.now();
-        let start = self.take(Running { name, site: entry.site, since: queued_at }, now);
-        self.worker.counters.record_wait(start.nanos_since(queued_at));
-        let Some(Entry { body: body @ Body::Plain(_), .. }) = next.take() else {
-            unreachable!("it was seen to be plain")
-        };
+        let (name, now) = (entry.name(), self.now());
+        let start = self.take(Running { name, site: entry.site, since: entry.stamp }, now);
+        self.worker.counters.record_wait(start.nanos_since(entry.stamp));
         let (context, run) = (&self.worker.context, Options::default());
-        let ran =
-            task::run(body, (Context::None, &[]), context, &engine.guard, &mut Run { worker: self, name, start, run });
-        Some(self.move_on(ran.panic))
+        let runner = &mut Run { worker: self, name, start, run };
+        let (_, panic) = task::run_in_place(&mut entry.body, (Context::None, &[]), context, &engine.guard, runner);
+        Some(self.move_on(panic))
     }
 
     #[inline(always)]
@@ -70,25 +65,24 @@ impl<'a> WorkerLoop<'a> {
         self.last_end.take().unwrap_or_else(Stamp::now)
     }
 
+    /// `next` holds an entry.
     #[inline(never)]
-    fn claim_and_run(&mut self, mut entry: Entry, sizes: Sizes) -> Exit<'a> {
-        let (engine, now) = (self.engine, self.now());
-        let permit = entry.tag.permit();
-        let pools = if sizes.has_timeouts() {
-            engine.deadlines.of_permit(permit, &mut self.timeouts)
-        } else {
-            Timeouts::default()
+    fn claim_and_run(&mut self, next: &mut Option<Entry>, sizes: Sizes) -> Exit<'a> {
+        let (engine, now, mut entry) = (self.engine, self.now(), next.as_mut()?);
+        let pools = match sizes.has_timeouts() {
+            true => engine.deadlines.of_permit(entry.tag.permit(), &mut self.timeouts),
+            false => Timeouts::default(),
         };
-        if has_expired(&entry, pools, now) {
-            let expired = completion::remove_from_queue(engine, entry, DropReason::Expired);
+        if has_expired(entry, pools, now) {
+            let expired = completion::remove_from_queue(engine, next.take()?, DropReason::Expired);
             self.prepare_for_user_code();
             expired.map(|expired| expired.finish(engine, Disposal::Drop));
             return None;
         }
         let mut turn = None;
         if sizes.has_task_limits() {
-            match turn_taking::start_within_limits(engine, entry, pools, &self.worker.context) {
-                Start::Claimed(claimed, its_turn) => (entry, turn) = (claimed, its_turn),
+            match turn_taking::start_within_limits(engine, next.take()?, pools, &self.worker.context) {
+                Start::Claimed(claimed, its_turn) => (entry, turn) = (next.insert(claimed), its_turn),
                 Start::NotNow => {
                     self.prepare_for_user_code();
                     self.offer_room();
@@ -102,7 +96,7 @@ impl<'a> WorkerLoop<'a> {
             turn = Some(Turn::unstarted(entry.name(), entry.attachments.key()));
         }
         let start = self.take(Running { name: entry.name(), site: entry.site, since: entry.stamp }, now);
-        let run_timeout = timeouts_of(&entry, || pools).run;
+        let run_timeout = timeouts_of(entry, || pools).run;
         self.run(entry, start, run_timeout, turn)
     }
 
@@ -139,29 +133,29 @@ impl<'a> WorkerLoop<'a> {
 
     /// Runs a task that has been claimed and taken.
     #[inline(always)]
-    fn run(&mut self, entry: Entry, start: Stamp, timeout: Option<Duration>, turn: Option<Turn>) -> Exit<'a> {
+    fn run(&mut self, entry: &mut Entry, start: Stamp, timeout: Option<Duration>, turn: Option<Turn>) -> Exit<'a> {
         let (engine, worker, name) = (self.engine, self.worker, entry.name());
         let wait_nanos = start.nanos_since(entry.stamp);
         worker.counters.record_wait(wait_nanos);
         let has_spawned = engine.holding.timers().is_some() && schedule::relieve_last_free_worker(engine);
         let has_woken = turn.is_some_and(|turn| turn_taking::wake_submitters(engine, turn.name, turn.key));
-        let context = entry.attachments.into_context();
+        let context = std::mem::take(&mut entry.attachments).into_context();
         let is_delayed = has_spawned || has_woken || !matches!(context, Context::None);
         let run = Options { timeout, wait_nanos: Some(wait_nanos), is_delayed };
         let context = (context, &engine.propagators[..]);
-        let ran =
-            task::run(entry.body, context, &worker.context, &engine.guard, &mut Run { worker: self, name, start, run });
+        let runner = &mut Run { worker: self, name, start, run };
+        let (outcome, panic) = task::run_in_place(&mut entry.body, context, &worker.context, &engine.guard, runner);
 
-        if ran.panic.is_none() {
+        if panic.is_none() {
             self.become_free_for_handoff();
         }
         if let Some(turn) = turn {
             self.pass_turn_on(turn);
         }
-        if let Some(task) = ran.task {
-            self.publish(task, ran.outcome);
+        if let Body::Tracked(task) = &entry.body {
+            self.publish(&**task, outcome);
         }
-        self.move_on(ran.panic)
+        self.move_on(panic)
     }
 
     fn pass_turn_on(&mut self, turn: Turn) {
@@ -176,7 +170,7 @@ impl<'a> WorkerLoop<'a> {
         }
     }
 
-    fn publish(&mut self, task: Arc<dyn Tracked>, outcome: Outcome) {
+    fn publish(&mut self, task: &dyn Tracked, outcome: Outcome) {
         let guard = &self.engine.guard;
         self.last_end = None;
         // A caller who joins each task submits the next at once. Finding a searcher, it need not wake another worker.
@@ -265,7 +259,9 @@ impl Runner for Run<'_, '_> {
         let (engine, worker) = (self.worker.engine, self.worker.worker);
         let wait = self.run.wait_nanos.filter(|_| engine.events.has_listeners()).map(Duration::from_nanos);
         if let Some(wait) = wait {
-            engine.emit(EventKind::TaskStarted { task: engine.names().label(self.name), wait });
+            let (pool, task) = self.worker.event_names.take(engine, self.name);
+            let event = engine.events.record_routine(pool, self.start, EventKind::TaskStarted { task, wait });
+            self.worker.event_names.notify(engine, self.name, event);
         }
         if self.run.is_delayed || wait.is_some() {
             self.start = Stamp::now();
@@ -295,9 +291,10 @@ impl Runner for Run<'_, '_> {
             self.worker.become_free_for_handoff();
             self.worker.last_end = Some(ending.at);
         }
-        if let Some(event) = completion::record(engine, Counters::Worker(&worker.counters), self.name, ending) {
+        let counters = Counters::Worker(&worker.counters, &mut self.worker.event_names);
+        if let Some(event) = completion::record(engine, counters, self.name, ending) {
             self.worker.last_end = None;
-            engine.notify([event]);
+            self.worker.event_names.notify(engine, self.name, event);
         }
     }
 }

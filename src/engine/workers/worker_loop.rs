@@ -8,6 +8,7 @@ use super::exit::{self, Exited};
 use super::idle::Sleeper;
 use crate::clock::Stamp;
 use crate::engine::Engine;
+use crate::engine::completion::EventNames;
 use crate::engine::deadlines::CachedPeriod;
 use crate::engine::holding::{schedule, turn_taking};
 use crate::engine::state::waits;
@@ -42,6 +43,7 @@ pub(super) struct WorkerLoop<'a> {
     /// When it last looked at the queue's depth.
     pub(super) last_sample: Stamp,
     pub(super) timeouts: CachedPeriod,
+    pub(super) event_names: EventNames,
 }
 
 /// The body of a worker's thread. `first` has been claimed for it.
@@ -64,6 +66,7 @@ pub(super) fn work(engine: &Engine, worker: &Arc<Worker>, first: Option<Entry>) 
         timed_since: None,
         last_sample: Stamp::default(),
         timeouts: CachedPeriod::default(),
+        event_names: EventNames::default(),
     };
     let exited = first.and_then(|entry| this.run_first(entry)).unwrap_or_else(|| this.take_tasks());
     engine.spawner.run_stop_hooks(&engine.guard);
