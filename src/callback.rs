@@ -69,6 +69,8 @@ pub(crate) enum Hook {
     RejectionHandler,
     ThreadFactory,
     Terminated,
+    /// The destructors of tasks that are drained because no thread will start.
+    Drain,
 }
 
 /// The most hooks that one thread can be inside at once. Past it, every guard against recursion takes effect.

@@ -306,3 +306,22 @@ impl FindingCode {
         (group, self.index())
     }
 }
+
+/// The longest name, in bytes, that a pool or a task can have.
+pub(crate) const NAME_LIMIT: usize = 128;
+
+/// Why a name cannot be a label's value.
+pub(crate) enum BadName {
+    Empty,
+    TooLong,
+    /// Backslashes are refused because the Prometheus exporter mangles them.
+    Holds(char),
+}
+
+pub(crate) fn check_label_value(name: &str) -> Result<(), BadName> {
+    match name.len() {
+        0 => Err(BadName::Empty),
+        length if length > NAME_LIMIT => Err(BadName::TooLong),
+        _ => name.chars().find(|&c| c.is_control() || c == '\\').map_or(Ok(()), |c| Err(BadName::Holds(c))),
+    }
+}

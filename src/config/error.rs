@@ -1,8 +1,7 @@
 //! What can be wrong with a pool's settings.
 
 use super::{LIMITED_NAMES, THREAD_LIMIT};
-
-const NAME_LIMIT: usize = 128;
+use crate::label::{BadName, NAME_LIMIT, check_label_value};
 
 /// A setting that was refused. The message names the setting and the remedy.
 ///
@@ -102,13 +101,12 @@ pub(crate) enum Fault {
     BadCharacter(char),
 }
 
-/// Whether `name` can be a label's value. Backslashes are refused because the Prometheus exporter mangles them.
 pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
-    match name.len() {
-        0 => Err(Fault::EmptyName),
-        length if length > NAME_LIMIT => Err(Fault::LongName(length)),
-        _ => name.chars().find(|&c| c.is_control() || c == '\\').map_or(Ok(()), |c| Err(Fault::BadCharacter(c))),
-    }
+    check_label_value(name).map_err(|why| match why {
+        BadName::Empty => Fault::EmptyName,
+        BadName::TooLong => Fault::LongName(name.len()),
+        BadName::Holds(character) => Fault::BadCharacter(character),
+    })
 }
 
 /// Whether a limit in `setting` can apply to tasks called `name`.

@@ -19,13 +19,13 @@ use super::holding::{Turn, schedule, turn_taking};
 use super::state::{lifecycle, waits};
 use super::workers::inline;
 use super::{Engine, admission};
-use crate::callback::{PanicGuard, PoolId};
+use crate::callback::PoolId;
 use crate::clock::Stamp;
 use crate::event::{EventKind, PendingEvent};
 use crate::stats::{HeldBy, WorkerCounters};
 use crate::sync::yield_now;
 use crate::task::{Attachments, Body, CallerRun, DropReason, Ending, Entry, Key, NameId, Owner, Place, Position, Site};
-use crate::task::{Tag, Task, Tracked, drop_unrun};
+use crate::task::{RunOnCaller, Tag, Task, Tracked, drop_unrun};
 
 /// Whose counters an outcome goes to.
 pub(super) enum Counters<'a> {
@@ -282,7 +282,7 @@ impl Owner for Engine {
         inline::run(self, task, submitted)
     }
 
-    fn account_for(&self, task: CallerRun, run: &mut dyn FnMut(&PanicGuard, &mut dyn FnMut(Ending))) {
+    fn account_for(&self, task: CallerRun, run: RunOnCaller<'_>) {
         let held = self.counters.rare().callers.hold_this_thread(HeldBy::CallerRuns, task.name, task.site);
         run(&self.guard, &mut |ending: Ending| {
             self.notify(record(self, Counters::Caller, task.name, ending));

@@ -28,7 +28,7 @@ pub(crate) fn threads(engine: &Engine) -> usize {
 }
 
 /// For a thread that is to run the destructors of the pool's observers.
-pub(crate) fn thread_to_free(engine: &Engine) -> std::thread::Builder {
+pub(crate) fn thread_to_free(engine: &Engine) -> crate::sync::thread::Builder {
     engine.spawner.builder("glasspool-free".into())
 }
 

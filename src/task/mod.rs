@@ -27,7 +27,7 @@ pub use error::{Interrupted, JoinError, Panic};
 pub(crate) use expiry::Expiries;
 pub use handle::TaskHandle;
 pub(crate) use names::{NAME_SLOTS, NameId, Names, OTHER};
-pub(crate) use owner::{CallerRun, Owner, Place, TimerKey, withdraw};
+pub(crate) use owner::{CallerRun, Owner, Place, RunOnCaller, TimerKey, withdraw};
 pub use returned::{Rejected, Task};
 pub(crate) use run::{Ending, Runner, drop_unrun, run, run_in_place};
 pub(crate) use run_context::{Interrupter, RunContext, Wait, WorkerId};

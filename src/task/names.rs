@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use crate::config::check_name;
+use crate::label::check_label_value;
 
 const UNNAMED: &str = "_unnamed";
 pub(crate) const OTHER: &str = "_other";
@@ -59,7 +59,7 @@ impl Names {
     }
 
     pub(crate) fn intern(&self, name: &str) -> NameId {
-        if name != OTHER && check_name(name).is_ok() {
+        if name != OTHER && check_label_value(name).is_ok() {
             let own_slots = &self.slots[..NameId::OTHER.index()];
             if let Some(index) = own_slots.iter().position(|slot| **slot.get_or_init(|| name.into()) == *name) {
                 return NameId(index as u8);

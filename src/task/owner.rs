@@ -26,6 +26,9 @@ pub(crate) struct CallerRun {
     pub(crate) turn: Option<Option<Key>>,
 }
 
+/// Runs a task, and passes its ending to the function that it is given, to be counted.
+pub(crate) type RunOnCaller<'a> = &'a mut dyn FnMut(&PanicGuard, &mut dyn FnMut(Ending));
+
 pub(crate) trait Owner: Send + Sync {
     fn id(&self) -> PoolId;
 
@@ -35,8 +38,8 @@ pub(crate) trait Owner: Send + Sync {
     /// Runs a queued task at once, if this thread is one of the pool's workers. False if it did not.
     fn run_inline(&self, task: &Arc<dyn Tracked>, submitted: (Site, Stamp)) -> bool;
 
-    /// Calls `run`, which runs the task and passes its ending to the function that it is given, to be counted.
-    fn account_for(&self, task: CallerRun, run: &mut dyn FnMut(&PanicGuard, &mut dyn FnMut(Ending)));
+    /// Calls `run`, and counts and reports what it gives.
+    fn account_for(&self, task: CallerRun, run: RunOnCaller<'_>);
 }
 
 /// Ends a task that has not started, wherever it is. False if it is too late.

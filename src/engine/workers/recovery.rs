@@ -2,6 +2,7 @@
 
 use super::spawn;
 use super::spawner::Retry;
+use crate::callback::Hook;
 use crate::clock::Stamp;
 use crate::engine::Engine;
 use crate::engine::completion::{self, Disposal};
@@ -36,6 +37,11 @@ pub(in crate::engine) fn retry_if_due(engine: &Engine, now: Stamp) -> Stamp {
 pub(super) fn after_failed_spawn(engine: &Engine, error: String) {
     engine.blocked.offer_room(&engine.guard);
     spawn::report_failure(engine, StartFailure::Spawn, Some(error));
+    // Draining a task passes its key on, which asks for a thread again. The drain that is under way will get that task too.
+    if engine.id.depth(Hook::Drain) > 0 {
+        return;
+    }
+    let _draining = engine.id.enter(Hook::Drain);
     let has_no_worker = || engine.state.word.load().workers() == 0;
     if engine.state.word.load().state() >= RunState::Stop {
         completion::drain_while(engine, || true, Disposal::Drop);
