@@ -59,6 +59,7 @@ pub use label::{ExitReason, FindingCode, IdleAction, Outcome, RejectAction, Reje
 pub use label::{ResizeReason, RunState, StartFailure, StartReason};
 pub use monitor::{Episode, LostWork, WorkerTime};
 pub use pool::{Builder, InvokeAnyError, InvokeError, TaskBuilder, ThreadPool, WeakPool};
+pub use pool::{Scope, ScopeError, ScopedHandle, ScopedTaskBuilder, Verdict};
 pub use raw::Runnable;
 pub use registry::Registry;
 pub use scheduled::{

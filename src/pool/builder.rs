@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ThreadPool, builder_methods};
+use super::{Runtime, ThreadPool, builder_methods};
 use crate::config::{Config, ConfigError, Growth, Queue, Rejection, thread_counts};
 use crate::engine::PoolSpec;
 use crate::registry::Registry;
@@ -26,6 +26,7 @@ use crate::registry::Registry;
 pub struct Builder {
     spec: PoolSpec,
     registry: Option<Registry>,
+    runtime: Runtime,
     core_threads: Option<usize>,
     max_threads: Option<usize>,
 }
@@ -33,7 +34,7 @@ pub struct Builder {
 impl Builder {
     pub(super) fn new(name: String) -> Self {
         let spec = PoolSpec { name, ..PoolSpec::default() };
-        Self { spec, registry: None, core_threads: None, max_threads: None }
+        Self { spec, registry: None, runtime: Runtime::default(), core_threads: None, max_threads: None }
     }
 
     pub(super) fn keep_single(mut self) -> Self {

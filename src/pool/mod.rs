@@ -1,9 +1,14 @@
 //! [`ThreadPool`]: the public face of the engine.
 
+mod batch;
 mod builder;
+mod fallible;
 mod inspect;
 mod invoke;
+mod map;
 mod policy;
+mod runtime;
+mod scope;
 mod shared;
 mod shared_builder;
 mod submit;
@@ -11,9 +16,12 @@ mod submit;
 use std::sync::{Arc, Weak};
 
 pub use builder::Builder;
+pub use fallible::Verdict;
 pub(crate) use inspect::inspection_methods;
 pub(crate) use invoke::{Cutoff, invoke_all, invoke_any};
 pub use invoke::{InvokeAnyError, InvokeError};
+pub(crate) use runtime::Runtime;
+pub use scope::{Scope, ScopeError, ScopedHandle, ScopedTaskBuilder};
 pub(crate) use shared::{EngineOwner, pool_methods};
 pub(crate) use shared_builder::builder_methods;
 pub(crate) use submit::Description;

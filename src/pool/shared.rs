@@ -5,10 +5,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::Runtime;
 use crate::engine::Engine;
 
 /// The users' share in a pool. Workers hold the [`Engine`] directly, so this is dropped with the last user.
-pub(crate) struct EngineOwner(pub(crate) Arc<Engine>);
+pub(crate) struct EngineOwner(pub(crate) Arc<Engine>, pub(crate) Runtime);
 
 impl Deref for EngineOwner {
     type Target = Engine;
@@ -92,7 +93,8 @@ macro_rules! pool_methods {
             /// Stops taking tasks, [interrupts](crate::current) the running ones, and gives back those that have not
             /// started, in the order that they would have.
             ///
-            /// Their handles resolve to [`Drained`](crate::JoinError::Drained) at once.
+            /// Their handles resolve to [`Drained`](crate::JoinError::Drained) at once. A task of a
+            /// [scope](crate::ThreadPool::scope) does nothing if it is run after that scope has ended.
             pub fn shutdown_now(&self) -> Vec<$crate::Task> {
                 $crate::engine::state::lifecycle::shutdown_now(&self.0)
             }
@@ -102,6 +104,25 @@ macro_rules! pool_methods {
             /// It does not shut the pool down. Once the pool has terminated, the threads get at least 100 ms to exit.
             pub fn await_termination(&self, timeout: std::time::Duration) -> Result<(), $crate::WaitError> {
                 $crate::engine::state::waits::await_termination(&self.0, timeout)
+            }
+
+            /// Shuts the pool down and waits for it, on any runtime and without blocking it.
+            ///
+            /// Tasks that are running or queued get `grace` to finish. Then the running ones are
+            /// [interrupted](crate::current), and those that have not started are dropped as
+            /// [`Drained`](crate::JoinError::Drained). The threads get as long again to exit, but at least 250 ms and at
+            /// most 2 s.
+            ///
+            /// `Ok` means that every task has run, and every thread has exited. Otherwise the error names the tasks that
+            /// were dropped, and those that still run or, if none does, those that were running when the grace ended.
+            ///
+            /// It begins when it is first polled, and from then on goes on even if the future is dropped. One more thread
+            /// keeps the time. Only if that cannot be started does the poll block.
+            pub fn shutdown_gracefully(
+                &self,
+                grace: std::time::Duration,
+            ) -> impl Future<Output = Result<(), $crate::WaitError>> + Send + 'static + use<> {
+                $crate::engine::state::waits::shutdown_gracefully(self.0.0.clone(), grace)
             }
 
             /// Resolves when the pool has terminated, on any runtime. It does not keep the pool running.

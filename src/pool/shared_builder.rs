@@ -1,6 +1,6 @@
 //! The settings and hooks that both kinds of builder have.
 
-/// For a struct with the fields `spec` and `registry`.
+/// For a struct with the fields `spec`, `registry` and `runtime`.
 macro_rules! builder_methods {
     ($builder:ident) => {
         /// # Threads, hooks and metrics
@@ -82,6 +82,15 @@ macro_rules! builder_methods {
                 self
             }
 
+            /// Runs the tasks and the worker hooks in the context of this tokio runtime, as `spawn_blocking` does, so that
+            /// they can call `tokio::spawn` and `Handle::current`. A task that its caller runs, under
+            /// [`CallerRuns`](crate::Rejection::CallerRuns), is in that context too.
+            #[cfg(feature = "tokio")]
+            pub fn tokio_handle(mut self, handle: tokio::runtime::Handle) -> Self {
+                self.runtime.handle = Some(handle);
+                self
+            }
+
             /// Adds a function that hears every event, on the thread where it happens.
             ///
             /// It delays that thread, so keep it short. It may call the pool. Its panics are counted and go no further.
@@ -116,9 +125,10 @@ macro_rules! builder_methods {
                 self
             }
 
-            fn build_owned(self) -> Result<std::sync::Arc<$crate::pool::EngineOwner>, $crate::ConfigError> {
+            fn build_owned(mut self) -> Result<std::sync::Arc<$crate::pool::EngineOwner>, $crate::ConfigError> {
+                self.runtime.install(&mut self.spec);
                 let registry = self.registry.as_ref().unwrap_or_else(|| $crate::Registry::global());
-                Ok(std::sync::Arc::new($crate::pool::EngineOwner(registry.build(self.spec)?)))
+                Ok(std::sync::Arc::new($crate::pool::EngineOwner(registry.build(self.spec)?, self.runtime)))
             }
         }
 

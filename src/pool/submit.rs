@@ -1,23 +1,23 @@
 //! Giving a [`ThreadPool`] a task.
 
 use std::borrow::Cow;
-use std::hash::Hash;
+use std::fmt;
+use std::marker::PhantomData;
 use std::panic::Location;
-use std::time::Duration;
 
-use super::{Cutoff, ThreadPool, policy};
+use super::{Cutoff, ThreadPool, Verdict, policy};
 use crate::config::Rejection;
 use crate::engine::Engine;
-use crate::engine::admission::{self, refusal, waiting};
+use crate::engine::admission::{self, Refused, refusal, waiting};
 use crate::label::RejectAction;
 use crate::raw::{Closure, Runnable};
 use crate::sync::Deadline;
 use crate::task::{Body, Entry, Key, NameId, Priority, Rejected, Site, Task, TaskHandle, Timeouts, with_handle};
 
-const NO_CUTOFF: Cutoff<'static> = &|| Deadline::Never;
+pub(super) const NO_CUTOFF: Cutoff<'static> = &|| Deadline::Never;
 
 /// What a task is apart from its closure.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Description {
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) priority: Priority,
@@ -113,8 +113,8 @@ impl ThreadPool {
     }
 
     #[inline]
-    fn describe(&self, description: Description) -> TaskBuilder<'_> {
-        TaskBuilder { pool: self, description, rejection: None }
+    pub(super) fn describe(&self, description: Description) -> TaskBuilder<'_> {
+        TaskBuilder { pool: self, description, rejection: None, returns: PhantomData }
     }
 
     /// Offers an unnamed task that has a handle.
@@ -123,14 +123,70 @@ impl ThreadPool {
     }
 
     fn offer_plain(&self, closure: &mut Option<Closure>, task: (Site, NameId, Priority)) -> Result<(), Rejected> {
-        admission::offer_plain(&self.0, closure, task).or_else(|refused| policy::apply(self, refused, None, NO_CUTOFF))
+        admission::offer_plain(&self.0, closure, task).or_else(|refused| self.apply_policy(refused, None, NO_CUTOFF))
     }
 
     #[inline(always)]
-    fn offer(&self, entry: Entry, own_policy: Option<&Rejection>, cutoff: Cutoff<'_>) -> Result<(), Rejected> {
-        admission::offer(&self.0, entry).or_else(|refused| policy::apply(self, refused, own_policy, cutoff))
+    pub(super) fn offer(
+        &self,
+        entry: Entry,
+        own_policy: Option<&Rejection>,
+        cutoff: Cutoff<'_>,
+    ) -> Result<(), Rejected> {
+        admission::offer(&self.0, entry).or_else(|refused| self.apply_policy(refused, own_policy, cutoff))
+    }
+
+    /// In the runtime's context, since the policy may run the task on this thread.
+    #[cold]
+    fn apply_policy(&self, refused: Refused, own: Option<&Rejection>, cutoff: Cutoff<'_>) -> Result<(), Rejected> {
+        self.0.1.within(|| policy::apply(self, refused, own, cutoff))
     }
 }
+
+/// For a builder with the field `description`.
+macro_rules! task_options {
+    () => {
+        /// Where it goes in the queue. Default: `Normal`.
+        pub fn priority(mut self, priority: $crate::Priority) -> Self {
+            self.description.priority = priority;
+            self
+        }
+
+        /// Runs it after every earlier task of this pool with an equal key has ended, and never beside one. Tasks of other keys
+        /// are not held up. The order comes before priorities, and a panic or a cancel passes the turn on.
+        ///
+        /// Keys are told apart by a seeded 64-bit hash, so give them one type: `1_u32` and `1_u64` differ. A key is never a
+        /// label, and nothing is kept for it once its tasks have ended.
+        ///
+        /// ```
+        /// let pool = glasspool::ThreadPool::fixed("ledger", 4).build()?;
+        /// let (account, balance) = (42_u64, std::sync::Arc::new(std::sync::Mutex::new(0)));
+        /// let shared = balance.clone();
+        /// pool.task("deposit").key(account).execute(move || *shared.lock().unwrap() += 100)?;
+        /// let seen = pool.task("read").key(account).submit(move || *balance.lock().unwrap())?;
+        /// assert_eq!(seen.join()?, 100);
+        /// # anyhow::Ok(())
+        /// ```
+        #[inline]
+        pub fn key(mut self, key: impl std::hash::Hash) -> Self {
+            self.description.key = Some($crate::task::Key::of(key));
+            self
+        }
+
+        /// Drops it as [`Expired`](crate::JoinError::Expired) once it has been queued this long. Overrides the pool's.
+        pub fn queue_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.description.timeouts.queue = Some(timeout);
+            self
+        }
+
+        /// [Interrupts](crate::current) it once it has run this long. Overrides the pool's.
+        pub fn run_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.description.timeouts.run = Some(timeout);
+            self
+        }
+    };
+}
+pub(super) use task_options;
 
 /// A named task with options, made by [`ThreadPool::task`].
 ///
@@ -148,53 +204,48 @@ impl ThreadPool {
 /// assert_eq!(answer.join()?, "ok");
 /// # anyhow::Ok(())
 /// ```
-#[derive(Debug)]
 #[must_use = "a task does nothing until it is given a closure"]
-pub struct TaskBuilder<'a> {
-    pool: &'a ThreadPool,
-    description: Description,
-    rejection: Option<Rejection>,
+pub struct TaskBuilder<'a, R = ()> {
+    pub(super) pool: &'a ThreadPool,
+    pub(super) description: Description,
+    pub(super) rejection: Option<Rejection>,
+    returns: PhantomData<fn() -> R>,
+}
+
+impl<R> fmt::Debug for TaskBuilder<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pool, description, rejection, .. } = self;
+        let mut builder = f.debug_struct("TaskBuilder");
+        builder.field("pool", pool).field("description", description).field("rejection", rejection).finish()
+    }
 }
 
 impl<'a> TaskBuilder<'a> {
-    /// Where it goes in the queue. Default: `Normal`.
-    pub fn priority(mut self, priority: Priority) -> Self {
-        self.description.priority = priority;
-        self
-    }
-
-    /// Runs it after every earlier task of this pool with an equal key has ended, and never beside one. Tasks of other keys
-    /// are not held up. The order comes before priorities, and a panic or a cancel passes the turn on.
-    ///
-    /// Keys are told apart by a seeded 64-bit hash, so give them one type: `1_u32` and `1_u64` differ. A key is never a
-    /// label, and nothing is kept for it once its tasks have ended.
+    /// Says that the closure returns a `Result`. An `Err` then counts as [failed](crate::Outcome::Failed), with its
+    /// text as the message. A handle or a map still gets the `Result` itself.
     ///
     /// ```
-    /// let pool = glasspool::ThreadPool::fixed("ledger", 4).build()?;
-    /// let (account, balance) = (42_u64, std::sync::Arc::new(std::sync::Mutex::new(0)));
-    /// let shared = balance.clone();
-    /// pool.task("deposit").key(account).execute(move || *shared.lock().unwrap() += 100)?;
-    /// let seen = pool.task("read").key(account).submit(move || *balance.lock().unwrap())?;
-    /// assert_eq!(seen.join()?, 100);
+    /// let pool = glasspool::ThreadPool::single("parser").build()?;
+    /// let parsed = pool.task("parse").fallible().submit(|| "x".parse::<u8>())?.join()?;
+    /// assert!(parsed.is_err());
+    /// assert_eq!(pool.stats().failed, 1);
     /// # anyhow::Ok(())
     /// ```
     #[inline]
-    pub fn key(mut self, key: impl Hash) -> Self {
-        self.description.key = Some(Key::of(key));
-        self
+    pub fn fallible<T, E: fmt::Display>(self) -> TaskBuilder<'a, Result<T, E>> {
+        let Self { pool, description, rejection, .. } = self;
+        TaskBuilder { pool, description, rejection, returns: PhantomData }
     }
 
-    /// Drops it as [`Expired`](crate::JoinError::Expired) once it has been queued this long. Overrides the pool's.
-    pub fn queue_timeout(mut self, timeout: Duration) -> Self {
-        self.description.timeouts.queue = Some(timeout);
-        self
+    /// As [`ThreadPool::execute_runnable`].
+    #[track_caller]
+    pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
+        self.offer_closure(|| Closure::new(runnable), Location::caller())
     }
+}
 
-    /// [Interrupts](crate::current) it once it has run this long. Overrides the pool's.
-    pub fn run_timeout(mut self, timeout: Duration) -> Self {
-        self.description.timeouts.run = Some(timeout);
-        self
-    }
+impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
+    task_options!();
 
     /// Overrides the pool's rejection policy. `DiscardOldest` on a hand-off queue, with nothing to evict, is `Abort`.
     pub fn rejection(mut self, rejection: Rejection) -> Self {
@@ -205,22 +256,19 @@ impl<'a> TaskBuilder<'a> {
     /// As [`ThreadPool::execute`].
     #[track_caller]
     #[inline]
-    pub fn execute(self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer_closure(|| Closure::from_fn(f), Location::caller())
+    pub fn execute(self, f: impl FnOnce() -> R + Send + 'static) -> Result<(), Rejected> {
+        self.offer_closure(|| Closure::from_fn(|| drop(R::record(f()))), Location::caller())
     }
 
     /// As [`ThreadPool::submit`].
     #[track_caller]
     #[inline]
-    pub fn submit<T: Send + 'static>(self, f: impl FnOnce() -> T + Send + 'static) -> Result<TaskHandle<T>, Rejected> {
-        let (body, handle) = with_handle(f);
+    pub fn submit<T: Send + 'static>(self, f: impl FnOnce() -> T + Send + 'static) -> Result<TaskHandle<T>, Rejected>
+    where
+        R: Verdict<T>,
+    {
+        let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
         self.offer(body, Location::caller()).map(|()| handle)
-    }
-
-    /// As [`ThreadPool::execute_runnable`].
-    #[track_caller]
-    pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_closure(|| Closure::new(runnable), Location::caller())
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if
@@ -232,11 +280,11 @@ impl<'a> TaskBuilder<'a> {
     /// If the task needs a new thread and the pool has a thread factory or a start hook, a helper thread waits for that in
     /// the future's place. If the future is dropped just then, the task may be taken all the same.
     #[track_caller]
-    pub fn execute_when_room<F: FnOnce() + Send + 'static>(
+    pub fn execute_when_room<F: FnOnce() -> R + Send + 'static>(
         self,
         f: F,
-    ) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a, F> {
-        self.offer_when_room(Body::Plain(Closure::from_fn(f)), Location::caller())
+    ) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a, F, R> {
+        self.offer_when_room(Body::Plain(Closure::from_fn(|| drop(R::record(f())))), Location::caller())
     }
 
     /// As [`execute_when_room`](Self::execute_when_room), with a handle.
@@ -252,8 +300,11 @@ impl<'a> TaskBuilder<'a> {
     pub fn submit_when_room<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
         self,
         f: F,
-    ) -> impl Future<Output = Result<TaskHandle<T>, Rejected>> + Send + use<'a, T, F> {
-        let (body, handle) = with_handle(f);
+    ) -> impl Future<Output = Result<TaskHandle<T>, Rejected>> + Send + use<'a, T, F, R>
+    where
+        R: Verdict<T>,
+    {
+        let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
         let admission = self.offer_when_room(body, Location::caller());
         async { admission.await.map(|()| handle) }
     }
@@ -274,7 +325,7 @@ impl<'a> TaskBuilder<'a> {
         self.pool.offer(entry, self.rejection.as_ref(), NO_CUTOFF)
     }
 
-    fn offer_when_room(self, body: Body, site: Site) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a> {
+    fn offer_when_room(self, body: Body, site: Site) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a, R> {
         let engine: &Engine = &self.pool.0;
         let entry = self.description.entry_in_context(engine, body, site);
         async move {

@@ -6,6 +6,7 @@ mod activity;
 mod cgroup;
 mod closure;
 mod erased;
+mod lender;
 #[cfg_attr(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle))), path = "linux.rs")]
 #[cfg_attr(not(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle)))), path = "elsewhere.rs")]
 mod os;
@@ -17,4 +18,5 @@ pub(crate) use activity::{Activity, Call, Cores, Io, Quota, Target, Timeout};
 pub(crate) use closure::Closure;
 pub use closure::Runnable;
 pub(crate) use erased::Erased;
+pub(crate) use lender::{Lender, Loan};
 pub(crate) use os::{PreciseTimers, ThreadProbe, activity, cpu_quota, cpus_of, memory_maps_left, set_thread_name};

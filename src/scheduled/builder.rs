@@ -6,7 +6,7 @@ use super::ScheduledPool;
 use crate::config::{Config, ConfigError, Queue};
 use crate::engine::PoolSpec;
 use crate::engine::holding::{AfterPanic, MissedTicks, TimerOptions};
-use crate::pool::builder_methods;
+use crate::pool::{Runtime, builder_methods};
 use crate::registry::Registry;
 
 /// The settings and hooks of a [`ScheduledPool`] to be.
@@ -14,6 +14,7 @@ use crate::registry::Registry;
 pub struct ScheduledBuilder {
     spec: PoolSpec,
     registry: Option<Registry>,
+    runtime: Runtime,
     timer: TimerOptions,
 }
 
@@ -21,7 +22,12 @@ impl ScheduledBuilder {
     pub(super) fn new(name: String, threads: usize) -> Self {
         let config =
             Config { core_threads: threads, max_threads: threads, queue: Queue::Unbounded, ..Config::default() };
-        Self { spec: PoolSpec { name, config, ..PoolSpec::default() }, registry: None, timer: TimerOptions::default() }
+        Self {
+            spec: PoolSpec { name, config, ..PoolSpec::default() },
+            registry: None,
+            runtime: Runtime::default(),
+            timer: TimerOptions::default(),
+        }
     }
 
     /// Rejects new tasks while this many are waiting, due or not. A periodic job's next run is never refused.
@@ -31,7 +37,7 @@ impl ScheduledBuilder {
         self
     }
 
-    /// What fixed-rate jobs do when they fall behind. Default: `Skip`.
+    /// What fixed-rate and calendar jobs do when they fall behind. Default: `Skip`.
     pub fn missed_ticks(mut self, policy: MissedTicks) -> Self {
         self.timer.missed_ticks = policy;
         self

@@ -1,6 +1,8 @@
 //! [`ScheduledPool`]: the same engine, with its timer.
 
 mod builder;
+#[cfg(feature = "cron")]
+mod cron;
 mod handle;
 mod submit;
 #[cfg(test)]

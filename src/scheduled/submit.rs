@@ -1,14 +1,17 @@
 //! Giving a [`ScheduledPool`] a task.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
 use std::panic::Location;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::{PeriodicHandle, ScheduledPool};
 use crate::engine::admission::{Refused, refusal};
+use crate::engine::holding::periodic::{First, calendar::Calendar};
 use crate::engine::holding::{AfterPanic, Cadence, Due, MissedTicks, Plan, periodic, schedule};
 use crate::label::{RejectAction, RejectReason};
-use crate::pool::{Cutoff, Description};
+use crate::pool::{Cutoff, Description, Verdict};
 use crate::raw::{Closure, Runnable};
 use crate::task::{Body, Entry, Rejected, Site, Task, TaskHandle, with_handle};
 
@@ -24,18 +27,33 @@ pub enum ScheduleError {
     /// The pool refused it. Running the task inside runs the job once.
     #[error(transparent)]
     Rejected(#[from] Rejected),
+    /// The cron expression cannot be read, or no date has it.
+    #[cfg(feature = "cron")]
+    #[error("the cron expression {expression:?} is not valid: {problem}")]
+    #[non_exhaustive]
+    Expression {
+        /// The expression, cut to 1,024 characters.
+        expression: String,
+        /// What is wrong, and in which field.
+        problem: String,
+    },
+    /// There is no time zone of this name.
+    #[cfg(feature = "cron")]
+    #[error("the time zone {0:?} is unknown: give its IANA name, such as \"Europe/Berlin\" or \"UTC\"")]
+    TimeZone(String),
 }
 
-/// For a type whose method `options` gives a [`ScheduledTaskBuilder`]. `$receiver` is `self` or `&self`.
+/// For a type whose method `options` gives a [`ScheduledTaskBuilder`]. `$receiver` is `self` or `&self`. `$R` is the
+/// builder's type parameter, if there is one.
 macro_rules! scheduling_methods {
-    ($this:ident: $receiver:ty) => {
+    ($this:ident: $receiver:ty $(, $R:ident)?) => {
         /// Runs `f` once, after `delay`. `Duration::MAX` is never: the task waits to be cancelled, or for shutdown.
         #[track_caller]
         pub fn schedule<T: Send + 'static>(
             $this: $receiver,
             delay: Duration,
             f: impl FnOnce() -> T + Send + 'static,
-        ) -> Result<TaskHandle<T>, Rejected> {
+        ) -> Result<TaskHandle<T>, Rejected> $(where $R: Verdict<T>)? {
             $this.options().once_with_handle(f, Location::caller(), Due::After(delay))
         }
 
@@ -45,7 +63,7 @@ macro_rules! scheduling_methods {
             $this: $receiver,
             time: Instant,
             f: impl FnOnce() -> T + Send + 'static,
-        ) -> Result<TaskHandle<T>, Rejected> {
+        ) -> Result<TaskHandle<T>, Rejected> $(where $R: Verdict<T>)? {
             $this.options().once_with_handle(f, Location::caller(), Due::At(time))
         }
 
@@ -55,9 +73,9 @@ macro_rules! scheduling_methods {
             $this: $receiver,
             first: Duration,
             period: Duration,
-            f: impl FnMut() + Send + 'static,
+            f: impl FnMut() $(-> $R)? + Send + 'static,
         ) -> Result<PeriodicHandle, ScheduleError> {
-            $this.options().repeat(Box::new(f), Location::caller(), first, Cadence::FixedRate, period)
+            $this.options().repeat(f, Location::caller(), First::After(first), Cadence::FixedRate(period))
         }
 
         /// Runs `f` after `first`, and then again `delay` after each run has ended.
@@ -66,21 +84,54 @@ macro_rules! scheduling_methods {
             $this: $receiver,
             first: Duration,
             delay: Duration,
-            f: impl FnMut() + Send + 'static,
+            f: impl FnMut() $(-> $R)? + Send + 'static,
         ) -> Result<PeriodicHandle, ScheduleError> {
-            $this.options().repeat(Box::new(f), Location::caller(), first, Cadence::FixedDelay, delay)
+            $this.options().repeat(f, Location::caller(), First::After(first), Cadence::FixedDelay(delay))
+        }
+
+        /// Runs `f` at the times that `rule` gives by the wall clock, until it gives `None`.
+        ///
+        /// The rule is given the time now, and answers with the next run's. It is called once here, and once after each
+        /// run. A time that has passed means at once. If it panics after a run, the job ends as
+        /// [`Panicked`](crate::PeriodicEnd::Panicked).
+        ///
+        /// The job follows the wall clock within a second if that is set or the machine sleeps. If its time was passed
+        /// over, it runs once. If the clock goes back, the rule is given the last run's time until that comes again, so
+        /// that no run is repeated.
+        #[track_caller]
+        pub fn schedule_with(
+            $this: $receiver,
+            rule: impl FnMut(SystemTime) -> Option<SystemTime> + Send + 'static,
+            f: impl FnMut() $(-> $R)? + Send + 'static,
+        ) -> Result<PeriodicHandle, ScheduleError> {
+            let first = First::ByCalendar(Calendar::stateful(rule));
+            $this.options().repeat(f, Location::caller(), first, Cadence::Calendar)
+        }
+
+        /// Runs `f` whenever the clocks of `time_zone`, an IANA name, match the cron `expression`.
+        ///
+        /// That has five fields (minute, hour, day of month, month, day of week), or six with the second first. It may
+        /// also be a name such as `@daily`. Sunday is 0 or 7.
+        ///
+        /// A job at fixed times of day runs just after an hour that daylight saving skips, and once in an hour that it
+        /// repeats. A job with `*` or `/` in its time of day runs whenever the clocks match. A wall clock that is set is
+        /// followed as for [`schedule_with`](Self::schedule_with).
+        #[cfg(feature = "cron")]
+        #[track_caller]
+        pub fn schedule_cron(
+            $this: $receiver,
+            expression: &str,
+            time_zone: &str,
+            f: impl FnMut() $(-> $R)? + Send + 'static,
+        ) -> Result<PeriodicHandle, ScheduleError> {
+            let first = First::ByCalendar(Calendar::pure(super::cron::rule(expression, time_zone)?));
+            $this.options().repeat(f, Location::caller(), first, Cadence::Calendar)
         }
 
         /// Runs `f` after the tasks that are already due. If it panics, its worker is replaced.
         #[track_caller]
-        pub fn execute($this: $receiver, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-            $this.options().once(Body::Plain(Closure::from_fn(f)), Location::caller(), NOW)
-        }
-
-        /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
-        #[track_caller]
-        pub fn execute_runnable($this: $receiver, runnable: impl Runnable) -> Result<(), Rejected> {
-            $this.options().once(Body::Plain(Closure::new(runnable)), Location::caller(), NOW)
+        pub fn execute($this: $receiver, f: impl FnOnce() $(-> $R)? + Send + 'static) -> Result<(), Rejected> {
+            $this.options().once_now(f, Location::caller())
         }
 
         /// Runs `f` after the tasks that are already due, and gives a handle to its result or its panic.
@@ -88,7 +139,7 @@ macro_rules! scheduling_methods {
         pub fn submit<T: Send + 'static>(
             $this: $receiver,
             f: impl FnOnce() -> T + Send + 'static,
-        ) -> Result<TaskHandle<T>, Rejected> {
+        ) -> Result<TaskHandle<T>, Rejected> $(where $R: Verdict<T>)? {
             $this.options().once_with_handle(f, Location::caller(), NOW)
         }
     };
@@ -97,6 +148,12 @@ macro_rules! scheduling_methods {
 /// # Scheduling tasks
 impl ScheduledPool {
     scheduling_methods!(self: &Self);
+
+    /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
+    #[track_caller]
+    pub fn execute_runnable(&self, runnable: impl Runnable) -> Result<(), Rejected> {
+        self.options().execute_runnable(runnable)
+    }
 
     /// Offers a rejected or drained task again, to run now. A scheduled pool has one priority, and no keys, so the task's are ignored.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
@@ -112,7 +169,13 @@ impl ScheduledPool {
 
     #[inline]
     fn options(&self) -> ScheduledTaskBuilder<'_> {
-        ScheduledTaskBuilder { pool: self, description: Description::default(), missed_ticks: None, after_panic: None }
+        ScheduledTaskBuilder {
+            pool: self,
+            description: Description::default(),
+            missed_ticks: None,
+            after_panic: None,
+            returns: PhantomData,
+        }
     }
 
     /// It never waits for room, so it has no use for the cutoff.
@@ -136,23 +199,45 @@ impl ScheduledPool {
 }
 
 /// A named task or job with options, made by [`ScheduledPool::task`].
-#[derive(Debug)]
 #[must_use = "a task does nothing until it is given a closure"]
-pub struct ScheduledTaskBuilder<'a> {
+pub struct ScheduledTaskBuilder<'a, R = ()> {
     pool: &'a ScheduledPool,
     description: Description,
     missed_ticks: Option<MissedTicks>,
     after_panic: Option<AfterPanic>,
+    returns: PhantomData<fn() -> R>,
 }
 
-impl ScheduledTaskBuilder<'_> {
+impl<R> fmt::Debug for ScheduledTaskBuilder<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut builder = f.debug_struct("ScheduledTaskBuilder");
+        builder.field("pool", self.pool).field("description", &self.description);
+        builder.field("missed_ticks", &self.missed_ticks).field("after_panic", &self.after_panic).finish()
+    }
+}
+
+impl<'a> ScheduledTaskBuilder<'a> {
+    /// As [`TaskBuilder::fallible`](crate::TaskBuilder::fallible). A periodic job goes on after an `Err`.
+    pub fn fallible<T, E: fmt::Display>(self) -> ScheduledTaskBuilder<'a, Result<T, E>> {
+        let Self { pool, description, missed_ticks, after_panic, .. } = self;
+        ScheduledTaskBuilder { pool, description, missed_ticks, after_panic, returns: PhantomData }
+    }
+
+    /// As [`ScheduledPool::execute_runnable`].
+    #[track_caller]
+    pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
+        self.once(Body::Plain(Closure::new(runnable)), Location::caller(), NOW)
+    }
+}
+
+impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
     /// [Interrupts](crate::current) each run that takes this long. Overrides the pool's.
     pub fn run_timeout(mut self, timeout: Duration) -> Self {
         self.description.timeouts.run = Some(timeout);
         self
     }
 
-    /// What a fixed-rate job does when it falls behind. Overrides the pool's.
+    /// What a fixed-rate or calendar job does when it falls behind. Overrides the pool's.
     pub fn missed_ticks(mut self, policy: MissedTicks) -> Self {
         self.missed_ticks = Some(policy);
         self
@@ -164,7 +249,7 @@ impl ScheduledTaskBuilder<'_> {
         self
     }
 
-    scheduling_methods!(self: Self);
+    scheduling_methods!(self: Self, R);
 
     fn options(self) -> Self {
         self
@@ -175,29 +260,36 @@ impl ScheduledTaskBuilder<'_> {
         self.pool.offer(self.description.entry_in_context(&self.pool.0, body, site), due)
     }
 
+    #[inline(always)]
+    fn once_now(self, f: impl FnOnce() -> R + Send + 'static, site: Site) -> Result<(), Rejected> {
+        self.once(Body::Plain(Closure::from_fn(|| drop(R::record(f())))), site, NOW)
+    }
+
     fn once_with_handle<T: Send + 'static>(
         self,
         f: impl FnOnce() -> T + Send + 'static,
         site: Site,
         due: Due,
-    ) -> Result<TaskHandle<T>, Rejected> {
-        let (body, handle) = with_handle(f);
+    ) -> Result<TaskHandle<T>, Rejected>
+    where
+        R: Verdict<T>,
+    {
+        let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
         self.once(body, site, due).map(|()| handle)
     }
 
     fn repeat(
         self,
-        work: Box<dyn FnMut() + Send>,
+        mut f: impl FnMut() -> R + Send + 'static,
         site: Site,
-        first: Duration,
+        first: First,
         cadence: Cadence,
-        period: Duration,
     ) -> Result<PeriodicHandle, ScheduleError> {
-        if period.is_zero() {
+        if cadence.period() == Some(Duration::ZERO) {
             return Err(ScheduleError::ZeroPeriod);
         }
-        let Self { pool, description, missed_ticks, after_panic } = self;
-        let plan = Plan { cadence, period, missed_ticks, after_panic };
+        let Self { pool, description, missed_ticks, after_panic, .. } = self;
+        let (plan, work) = (Plan { cadence, missed_ticks, after_panic }, Box::new(move || drop(R::record(f()))));
         let job = periodic::schedule(&pool.0, work, |body| description.entry(&pool.0, body, site), first, plan);
         Ok(PeriodicHandle::new(job.map_err(|refused| pool.give_back(refused))?, pool.clone()))
     }

@@ -7,11 +7,34 @@ use super::ScheduleStats;
 use crate::clock::Stamp;
 use crate::task::{NameId, Site};
 
+/// Half of the time that a job may go without a success.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Period {
+    /// It is also the time between runs.
+    Fixed(Duration),
+    /// For a calendar job. It is set so that the job is overdue when the second run after its last success is due.
+    Uneven(Duration),
+}
+
+impl Period {
+    fn length(self) -> Duration {
+        let (Self::Fixed(length) | Self::Uneven(length)) = self;
+        length
+    }
+}
+
+/// The time between runs, if that is always the same.
+impl From<Period> for Option<Duration> {
+    fn from(period: Period) -> Self {
+        matches!(period, Period::Fixed(_)).then(|| period.length())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct JobHealth {
     pub(crate) name: NameId,
     pub(crate) site: Site,
-    pub(crate) period: Duration,
+    pub(crate) period: Period,
     pub(crate) first_due: Stamp,
     pub(crate) last_success: Option<Stamp>,
     pub(crate) failures_in_a_row: u64,
@@ -19,13 +42,35 @@ pub(crate) struct JobHealth {
 }
 
 impl JobHealth {
-    pub(crate) fn new(name: NameId, site: Site, period: Duration, first_due: Stamp) -> Self {
+    /// `period` is `None` for a calendar job, until [`JobHealthTable::expect_runs`].
+    pub(crate) fn new(name: NameId, site: Site, period: Option<Duration>, first_due: Stamp) -> Self {
+        let period = period.map_or(Period::Uneven(Duration::ZERO), Period::Fixed);
         Self { name, site, period, first_due, last_success: None, failures_in_a_row: 0, stopped_by_panic: false }
     }
 
     /// When it will have gone two periods without a success.
     fn overdue_at(&self) -> Stamp {
-        self.last_success.unwrap_or(self.first_due).plus(self.period.saturating_mul(2))
+        self.last_success.unwrap_or(self.first_due).plus(self.period.length().saturating_mul(2))
+    }
+
+    /// `waits` are the times until the next runs, as far as they are known. The first is always known.
+    fn expect_runs(&mut self, waits: &[Duration]) {
+        let now = Stamp::now();
+        // How many runs after the last success, or after the first run, the next one is.
+        let next = self.failures_in_a_row + u64::from(self.last_success.is_some());
+        if next == 0 {
+            self.first_due = now.plus(waits[0]);
+        }
+        let Some(second) = 2_u64.checked_sub(next) else { return };
+        let since_success = |wait: &Duration| now.plus(*wait).since(self.last_success.unwrap_or(self.first_due));
+        let period = match (waits.get(second as usize), waits.last()) {
+            (Some(wait), _) => since_success(wait) / 2,
+            // The gaps that are not known yet are taken to be like the last that is.
+            (None, _) if next == 0 && waits.len() == 1 => waits[0],
+            (None, last) => last.map_or(Duration::ZERO, since_success),
+        };
+        // The alerts take a period of zero for no job.
+        self.period = Period::Uneven(period.max(Duration::from_millis(1)));
     }
 }
 
@@ -85,6 +130,13 @@ impl JobHealthTable {
         self.insert(id, job);
     }
 
+    /// Sets the period of a calendar job from the times until its next runs. Call it whenever those change.
+    pub(crate) fn expect_runs(&mut self, id: u64, waits: &[Duration]) {
+        let Some(mut job) = self.remove(id) else { return };
+        job.expect_runs(waits);
+        self.insert(id, job);
+    }
+
     pub(crate) fn stop_by_panic(&mut self, id: u64) {
         if let Some(job) = self.remove(id) {
             let record = self.names.entry(job.name).or_default();
@@ -118,7 +170,7 @@ impl JobHealthTable {
             let stats = ScheduleStats {
                 active: record.by_overdue.len(),
                 missed_ticks: record.missed_ticks,
-                period: worst.map(|job| job.period),
+                period: worst.map(|job| job.period.length()),
                 start: worst.and_then(|job| job.first_due.wall_time()),
                 last_success: worst.map_or(record.last_success, |job| job.last_success).and_then(Stamp::wall_time),
             };

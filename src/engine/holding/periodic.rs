@@ -3,12 +3,14 @@
 //! Each run is a task of its own. The next is scheduled only when the last has ended, so runs never overlap. Whoever ends
 //! the current run, by finishing or withdrawing it, is the one who schedules the next or closes the job.
 
+pub(crate) mod calendar;
+
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::time::{NEVER, Time};
+use super::time::{NEVER, Time, later};
 use super::timers::{LockedTimers, Watcher};
-use super::{AfterPanic, Due, Plan, schedule};
+use super::{AfterPanic, Plan, schedule};
 use crate::callback::{PanicGuard, catch, panic_message};
 use crate::clock::Stamp;
 use crate::engine::Engine;
@@ -16,8 +18,9 @@ use crate::engine::admission::Refused;
 use crate::label::{Outcome, RunState, labelled};
 use crate::raw::{Closure, Runnable};
 use crate::stats::JobHealth;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, MutexGuard};
 use crate::task::{Body, Control, Crash, DropReason, Entry, NameId, Priority, Site, Timeouts, Tracked, withdraw};
+use calendar::{Calendar, Upcoming};
 
 labelled! {
     /// Why a periodic job ended.
@@ -25,19 +28,24 @@ labelled! {
     pub enum PeriodicEnd {
         /// It was cancelled through its handle.
         Cancelled = "cancelled",
-        /// A run panicked, under [`AfterPanic::Stop`].
+        /// A run panicked, under [`AfterPanic::Stop`], or its calendar's rule did.
         Panicked = "panicked",
         /// Its pool was shut down, or had no thread left to run it.
         Shutdown = "shutdown",
+        /// Its calendar has no further time.
+        Finished = "finished",
     }
 }
 
-/// The closure of a job. Handed back in a [`Task`](crate::Task), it runs once.
-struct Work(Box<dyn FnMut() + Send>);
+/// The user's code in a job. Handed back in a [`Task`](crate::Task), it runs once.
+struct Work {
+    closure: Box<dyn FnMut() + Send>,
+    calendar: Option<Calendar>,
+}
 
 impl Runnable for Work {
     fn run(mut self) {
-        self.0()
+        (self.closure)()
     }
 }
 
@@ -57,6 +65,8 @@ struct State {
     work: Option<Work>,
     current: Weak<Run>,
     due: Time,
+    /// For a calendar job, the times that `due` and its health were worked out from.
+    upcoming: Option<Upcoming>,
     runs: u64,
     missed_ticks: u64,
     end: Option<PeriodicEnd>,
@@ -67,29 +77,46 @@ struct Run {
     job: Arc<Periodic>,
 }
 
-/// `describe` gives a task the job's name, call site and timeouts.
+/// When a job first runs.
+pub(crate) enum First {
+    After(Duration),
+    ByCalendar(Calendar),
+}
+
+/// `describe` gives a task the job's name, call site and timeouts. A panic of the calendar's rule is the caller's.
 pub(crate) fn schedule(
     engine: &Engine,
-    work: Box<dyn FnMut() + Send>,
+    closure: Box<dyn FnMut() + Send>,
     describe: impl FnOnce(Body) -> Entry,
-    first: Duration,
+    first: First,
     plan: Plan,
 ) -> Result<Arc<Periodic>, Refused> {
     let time = &engine.timers().time;
-    let due = time.resolve(Due::After(first), time.now());
-    let entry = describe(Body::Plain(Closure::new(Work(work))));
+    let (delay, upcoming, calendar) = match first {
+        First::After(delay) => (Some(delay), None, None),
+        First::ByCalendar(mut calendar) => (None, calendar.after(time.clocks().wall), Some(calendar)),
+    };
+    let (now, is_calendar) = (time.now(), calendar.is_some());
+    let entry = describe(Body::Plain(Closure::new(Work { closure, calendar })));
     let mut timers = match schedule::admit(engine, &entry) {
         Ok(timers) => timers,
         Err(reason) => return Err(Refused::new(entry, reason)),
     };
     let (name, site, timeouts) = (entry.name(), entry.site, entry.attachments.own_timeouts());
     let Body::Plain(closure) = entry.body else { unreachable!("it was made plain above") };
-    let state = Mutex::new(State { work: closure.downcast().ok(), ..State::default() });
-    let health = JobHealth::new(name, site, plan.period, Stamp::now().plus(first));
+    let state = Mutex::new(State { work: closure.downcast().ok(), upcoming, ..State::default() });
+    let health = JobHealth::new(name, site, plan.cadence.period(), Stamp::now().plus(delay.unwrap_or_default()));
     let job = timers.add_job(health, |id| Periodic { engine: engine.shared(), id, name, site, timeouts, plan, state });
-    let watcher = job.insert_run(&mut timers, &mut job.state.lock(), due);
-    drop(timers);
-    schedule::after_insert(engine, watcher, first.is_zero());
+    if is_calendar {
+        time.add_calendar_job();
+    }
+    let state = job.state.lock();
+    let due = delay.map(|delay| later(now, delay)).or_else(|| job.due_by_calendar(&mut timers, &state));
+    job.go_on(timers, state, due, now, &engine.guard);
+    if is_calendar {
+        // One that already watches a distant time must now wake in between, to look at the wall clock.
+        engine.idle.wake_all();
+    }
     Ok(job)
 }
 
@@ -114,29 +141,50 @@ impl Periodic {
 
     fn after_run(self: &Arc<Self>, outcome: Outcome, guard: &PanicGuard) {
         let (engine, options) = (&*self.engine, &self.engine.timers().options);
+        if outcome == Outcome::Panicked && self.plan.after_panic.unwrap_or(options.after_panic) == AfterPanic::Stop {
+            self.state.lock().end.get_or_insert(PeriodicEnd::Panicked);
+        }
+        let missed_by_calendar = self.ask_calendar(guard);
         let now = engine.timers().time.now();
         let mut timers = engine.timers().lock();
         let mut state = self.state.lock();
-        let (next, missed) = self.plan.next(state.due, now, options.missed_ticks);
+        let tick = self.plan.next(state.due, now, options.missed_ticks);
+        let missed = tick.map_or(missed_by_calendar, |(_, missed)| missed);
         state.missed_ticks += missed;
         timers.health().record_run(self.id, outcome == Outcome::Succeeded, missed);
-        let stops =
-            outcome == Outcome::Panicked && self.plan.after_panic.unwrap_or(options.after_panic) == AfterPanic::Stop;
-        state.end = state.end.or(stops.then_some(PeriodicEnd::Panicked));
-        state.end = state.end.or((!may_run(engine, next)).then_some(PeriodicEnd::Shutdown));
-        if state.end.is_some() {
+        let next = tick.map(|(next, _)| next).or_else(|| self.due_by_calendar(&mut timers, &state));
+        if !may_run(engine, next.unwrap_or(now)) {
+            state.end.get_or_insert(PeriodicEnd::Shutdown);
+        }
+        self.go_on(timers, state, next, now, guard);
+    }
+
+    /// Schedules the run that is `due`, or closes a job that has ended or has no more. It releases both locks.
+    fn go_on(
+        self: &Arc<Self>,
+        mut timers: LockedTimers<'_>,
+        mut state: MutexGuard<'_, State>,
+        due: Option<Time>,
+        now: Time,
+        guard: &PanicGuard,
+    ) {
+        let Some(due) = due.filter(|_| state.end.is_none()) else {
+            state.end.get_or_insert(PeriodicEnd::Finished);
             let work = self.close(&mut timers, &mut state);
             drop((state, timers));
-            schedule::release_last_worker(engine);
+            schedule::release_last_worker(&self.engine);
             return guard.discard(work);
-        }
-        let watcher = self.insert_run(&mut timers, &mut state, next);
+        };
+        let watcher = self.insert_run(&mut timers, &mut state, due);
         drop((state, timers));
-        schedule::after_insert(engine, watcher, next <= now);
+        schedule::after_insert(&self.engine, watcher, due <= now);
     }
 
     fn close(&self, timers: &mut LockedTimers<'_>, state: &mut State) -> Option<Work> {
         timers.remove_job(self.id);
+        if self.plan.cadence.period().is_none() {
+            self.engine.timers().time.remove_calendar_job();
+        }
         match state.end {
             Some(PeriodicEnd::Panicked) => timers.health().stop_by_panic(self.id),
             _ => timers.health().close(self.id, self.name),
@@ -196,7 +244,7 @@ impl Tracked for Run {
 
     fn run(&self) -> Result<(), Crash> {
         let mut work = self.job.state.lock().work.take().expect("a job keeps its closure while it has a run");
-        let verdict = catch(&mut work.0).map_err(|payload| {
+        let verdict = catch(&mut work.closure).map_err(|payload| {
             let message = panic_message(&payload).to_owned();
             self.job.engine.guard.discard(payload);
             Crash::Contained(message)

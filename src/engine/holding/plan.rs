@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::time::{Time, later};
 use crate::clock::saturating_nanos;
 
-/// What a fixed-rate job does about ticks that pass while it is waiting or running. Either way they are counted.
+/// What a fixed-rate or calendar job does about ticks that pass while it is waiting or running. Either way they are counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MissedTicks {
@@ -29,33 +29,46 @@ pub enum AfterPanic {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cadence {
-    FixedRate,
-    FixedDelay,
+    /// With a period above zero.
+    FixedRate(Duration),
+    /// With a delay above zero.
+    FixedDelay(Duration),
+    /// The job's rule says.
+    Calendar,
+}
+
+impl Cadence {
+    pub(crate) fn period(self) -> Option<Duration> {
+        match self {
+            Self::FixedRate(period) | Self::FixedDelay(period) => Some(period),
+            Self::Calendar => None,
+        }
+    }
 }
 
 /// A job's rhythm. An option that is `None` is the pool's.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub(crate) cadence: Cadence,
-    /// Not zero.
-    pub(crate) period: Duration,
     pub(crate) missed_ticks: Option<MissedTicks>,
     pub(crate) after_panic: Option<AfterPanic>,
 }
 
 impl Plan {
     /// After the run that was `due` has ended at `now`: when the next is due, and how many more ticks were missed.
-    pub(super) fn next(&self, due: Time, now: Time, default: MissedTicks) -> (Time, u64) {
-        let tick = later(due, self.period);
-        match (self.cadence, self.missed_ticks.unwrap_or(default)) {
-            (Cadence::FixedDelay, _) => (later(now, self.period), 0),
-            (Cadence::FixedRate, _) if tick >= now => (tick, 0),
-            (Cadence::FixedRate, MissedTicks::CatchUp) => (tick, 1),
-            (Cadence::FixedRate, MissedTicks::Skip) => {
-                let period = saturating_nanos(self.period);
+    /// `None` for a calendar job.
+    pub(super) fn next(&self, due: Time, now: Time, default: MissedTicks) -> Option<(Time, u64)> {
+        let period = self.cadence.period()?;
+        let tick = later(due, period);
+        Some(match (self.cadence, self.missed_ticks.unwrap_or(default)) {
+            (Cadence::FixedDelay(_), _) => (later(now, period), 0),
+            _ if tick >= now => (tick, 0),
+            (_, MissedTicks::CatchUp) => (tick, 1),
+            (_, MissedTicks::Skip) => {
+                let period = saturating_nanos(period);
                 let missed = (now - tick).div_ceil(period);
                 (tick.saturating_add(missed.saturating_mul(period)), missed)
             }
-        }
+        })
     }
 }

@@ -135,6 +135,7 @@ pub(in crate::engine) fn promote_all_due_with(engine: &Engine, notify: impl Fn(P
 }
 
 fn promote_until(engine: &Engine, now: Time) -> Vec<PendingEvent> {
+    periodic::calendar::follow_wall_clock(engine);
     let mut events = Vec::new();
     if engine.timers().next_due() > now {
         return events;

@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::lifecycle;
 use crate::callback::PanicGuard;
 use crate::engine::holding::schedule;
 use crate::engine::workers::Role;
@@ -20,6 +21,9 @@ const QUEUED_LISTED: usize = 16;
 const TASKS_NAMED: usize = 3;
 /// Threads that have left a terminated pool get this long to exit, however short the timeout.
 const JOIN_GRACE: Duration = Duration::from_millis(100);
+/// The least and the most time that a graceful shutdown gives to the tasks that it has interrupted.
+const SHORTEST_LAST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_LAST_WAIT: Duration = Duration::from_secs(2);
 
 /// Why a wait for a pool ended early.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,6 +139,8 @@ fn is_idle(engine: &Engine) -> bool {
 pub(crate) fn wait_idle(engine: &Engine, timeout: Duration) -> Result<(), WaitError> {
     let (waits, deadline) = (&engine.waits, deadline_for_wait(engine, timeout)?);
     schedule::promote_all_due(engine);
+    // A worker may have taken a due task out of the timers and not yet counted it. It does both under their lock.
+    _ = engine.holding.timers().map(|timers| timers.len());
     waits.idle_waiters.fetch_add(1, SeqCst);
     fence(SeqCst);
     let before = waits.look(|| is_idle(engine));
@@ -173,6 +179,55 @@ fn join_all(engine: &Engine) {
 
 pub(crate) async fn terminated(engine: Arc<Engine>) {
     engine.waits.until(&engine.waits.is_terminated).await;
+}
+
+/// What the thread that keeps the time of a graceful shutdown tells the future.
+#[derive(Default)]
+struct Reply {
+    result: Mutex<Option<Result<(), WaitError>>>,
+    sent: Signal,
+}
+
+pub(crate) async fn shutdown_gracefully(engine: Arc<Engine>, grace: Duration) -> Result<(), WaitError> {
+    let deadline = deadline_for_wait(&engine, grace)?;
+    lifecycle::shutdown(&engine);
+    let reply = Arc::new(Reply::default());
+    let (shared, sender) = (engine.clone(), reply.clone());
+    let keep_time = move || {
+        let result = wait_then_interrupt(&shared, deadline, grace);
+        *sender.result.lock() = Some(result);
+        sender.sent.take_waiters().for_each(|waiter| _ = shared.guard.call(|| waiter.wake()));
+    };
+    if engine.spawner.spawn_helper(&engine.name, Role::Joiner, keep_time).is_err() {
+        return wait_then_interrupt(&engine, deadline, grace);
+    }
+    loop {
+        let _listening = reply.sent.listen(Waiter::this_future().await);
+        if let Some(result) = reply.result.lock().take() {
+            return result;
+        }
+        until_woken().await;
+    }
+}
+
+fn wait_then_interrupt(engine: &Engine, deadline: Deadline, grace: Duration) -> Result<(), WaitError> {
+    let Err(WaitError::TimedOut { running, mut queued, mut scheduled }) =
+        await_termination(engine, deadline.remaining())
+    else {
+        return Ok(());
+    };
+    let unrun = lifecycle::shutdown_now(engine);
+    let has_dropped_tasks = !unrun.is_empty();
+    unrun.into_iter().for_each(|task| engine.guard.discard(task));
+    if !has_dropped_tasks {
+        // They started just in time.
+        (queued, scheduled) = (Vec::new(), 0);
+    }
+    match await_termination(engine, grace.clamp(SHORTEST_LAST_WAIT, LONGEST_LAST_WAIT)) {
+        Err(WaitError::TimedOut { running, .. }) => Err(WaitError::TimedOut { running, queued, scheduled }),
+        _ if has_dropped_tasks => Err(WaitError::TimedOut { running, queued, scheduled }),
+        ended => ended,
+    }
 }
 
 fn deadline_for_wait(engine: &Engine, timeout: Duration) -> Result<Deadline, WaitError> {

@@ -3,6 +3,9 @@
 #[path = "../../../tests/support/mod.rs"]
 mod support;
 
+mod calendar;
+#[cfg(feature = "cron")]
+mod cron;
 mod delayed;
 mod health;
 mod periodic;

@@ -1,0 +1,124 @@
+//! Lending closures that borrow from the stack to threads that demand `'static`.
+//!
+//! 1. `holds` counts the call of `open` whose body has yet to end, and every [`Loan`]. A loan is made only while the
+//!    count is above zero, so only while a call of `open` is on the stack.
+//! 2. `open` neither returns nor unwinds until the count is zero. `'scope` is a parameter of that call and invariant, so
+//!    whatever a loan borrows outlives the call.
+//! 3. A loan gives up its hold only after its closure has returned, unwound or been dropped. That is a release, and
+//!    `open` reads the count with an acquire, so it sees all that the closure did.
+//!
+//! Nothing here relies on the pool. A loan that is leaked keeps `open` waiting for ever, which is safe.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::sync::{Acquire, AtomicUsize, Deadline, Relaxed, Release, Signal};
+
+#[derive(Default)]
+pub(crate) struct Lender<'scope> {
+    count: Arc<Count>,
+    scope: PhantomData<&'scope mut &'scope ()>,
+}
+
+#[derive(Default)]
+struct Count {
+    holds: AtomicUsize,
+    reached_zero: Signal,
+}
+
+/// A closure whose lifetime has been erased.
+pub(crate) struct Loan {
+    // Fields are dropped in this order, even if the first one's destructor panics (rule 3).
+    closure: Box<dyn FnOnce() + Send>,
+    hold: Hold,
+}
+
+struct Hold(Arc<Count>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if self.0.holds.fetch_sub(1, Release) == 1 {
+            self.0.reached_zero.notify_all();
+        }
+    }
+}
+
+/// Rule 2, on every way out of `open`.
+struct AwaitLoans<'a>(&'a Count);
+
+impl Drop for AwaitLoans<'_> {
+    fn drop(&mut self) {
+        self.0.reached_zero.wait_for(Deadline::Never, || (self.0.holds.load(Acquire) == 0).then_some(()));
+    }
+}
+
+impl<'scope> Lender<'scope> {
+    /// Calls `body`, and then waits until every loan has been run or dropped.
+    pub(crate) fn open<T>(&self, body: impl FnOnce() -> T) -> T {
+        let _await_loans = AwaitLoans(&self.count);
+        self.count.holds.fetch_add(1, Relaxed);
+        let _hold = Hold(self.count.clone());
+        body()
+    }
+
+    /// Panics unless a call of `open` is in progress.
+    pub(crate) fn lend(&self, closure: impl FnOnce() + Send + 'scope) -> Loan {
+        let mut holds = self.count.holds.load(Relaxed);
+        loop {
+            assert!(holds > 0, "the scope has ended");
+            let Err(now) = self.count.holds.compare_exchange(holds, holds + 1, Relaxed, Relaxed) else { break };
+            holds = now;
+        }
+        let hold = Hold(self.count.clone());
+        let closure: Box<dyn FnOnce() + Send + 'scope> = Box::new(closure);
+        // SAFETY: only the lifetime changes. By rules 1 to 3, the closure is gone before `'scope` ends.
+        let closure =
+            unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'scope>, Box<dyn FnOnce() + Send>>(closure) };
+        Loan { closure, hold }
+    }
+}
+
+impl Loan {
+    pub(crate) fn run(self) {
+        let _hold = self.hold;
+        (self.closure)();
+    }
+}
+
+#[cfg(all(test, not(any(glasspool_loom, glasspool_shuttle))))]
+mod tests {
+    use std::panic::resume_unwind;
+    use std::thread;
+
+    use super::*;
+    use crate::callback::catch;
+
+    #[test]
+    fn open_outlasts_a_loan_on_another_thread_even_when_its_body_panics() {
+        let (mut written, mut borrower) = (0, None);
+        let lender = Lender::default();
+        let count = lender.count.clone();
+        let body = || {
+            let loan = lender.lend(|| written = 7);
+            borrower = Some(thread::spawn(move || {
+                // Until the body has ended.
+                while count.holds.load(Acquire) > 1 {
+                    thread::yield_now();
+                }
+                loan.run();
+            }));
+            resume_unwind(Box::new(()))
+        };
+        assert!(catch(|| lender.open::<()>(body)).is_err());
+        assert_eq!(written, 7);
+        borrower.unwrap().join().unwrap();
+    }
+
+    #[test]
+    #[should_panic = "the scope has ended"]
+    fn nothing_is_lent_once_open_has_returned() {
+        let lender = Lender::default();
+        lender.open(|| drop(lender.lend(|| ())));
+        lender.lend(|| ());
+    }
+}

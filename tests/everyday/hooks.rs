@@ -1,0 +1,140 @@
+//! `on_worker_start` and `on_worker_stop`.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use glasspool::{RunState, StartFailure};
+
+use crate::support::{GUARD, Gate, eventually, panic_quietly};
+use crate::{at_rest, fixed, mailbox, occupy, scheduled};
+
+thread_local!(static IS_CONNECTED: Cell<bool> = const { Cell::new(false) });
+
+fn connect() -> Result<(), String> {
+    IS_CONNECTED.set(true);
+    Ok(())
+}
+
+/// What a start hook connects to.
+#[derive(Default)]
+struct Database {
+    is_down: AtomicBool,
+    attempts: AtomicUsize,
+}
+
+impl Database {
+    fn hook(self: &Arc<Self>) -> impl Fn() -> Result<(), String> + use<> {
+        let database = self.clone();
+        move || {
+            database.attempts.fetch_add(1, SeqCst);
+            if database.is_down.load(SeqCst) { Err("connection refused".to_owned()) } else { connect() }
+        }
+    }
+}
+
+#[test]
+fn hooks_run_on_the_worker_and_stop_in_reverse() {
+    let (send, log) = mailbox();
+    let stop = |name: &'static str| {
+        let send = send.clone();
+        move || send((name, IS_CONNECTED.get()))
+    };
+    let builder = fixed(1).on_worker_start(connect).on_worker_stop(stop("first")).on_worker_stop(stop("second"));
+    let pool = builder.on_terminated(stop("terminated")).build().unwrap();
+    assert_eq!(pool.submit(|| IS_CONNECTED.get()).unwrap().join(), Ok(true));
+    pool.shutdown();
+    pool.await_termination(GUARD).unwrap();
+    let log = Vec::from_iter(log.try_iter());
+    assert_eq!((&log[..2], log[2].0), (&[("second", true), ("first", true)][..], "terminated"));
+}
+
+#[test]
+fn termination_waits_for_a_stop_hook() {
+    let gate = Gate::default();
+    let slow = gate.clone();
+    let pool = scheduled(1).on_worker_start(connect).on_worker_stop(move || slow.pass()).build().unwrap();
+    assert_eq!(pool.submit(|| IS_CONNECTED.get()).unwrap().join(), Ok(true));
+    pool.shutdown();
+    gate.await_arrivals(1);
+    assert_eq!(pool.state(), RunState::Shutdown);
+    gate.open();
+    pool.await_termination(GUARD).unwrap();
+}
+
+#[test]
+fn a_worker_that_is_replaced_stops_and_its_successor_starts() {
+    let (database, (send, stops)) = (Arc::new(Database::default()), mailbox());
+    let builder = fixed(1).on_worker_start(database.hook()).on_worker_stop(move || send(()));
+    let pool = builder.on_worker_stop(|| panic_quietly("already closed")).build().unwrap();
+    pool.execute(|| panic_quietly("bug")).unwrap();
+    assert_eq!(pool.submit(|| IS_CONNECTED.get()).unwrap().join(), Ok(true));
+    pool.shutdown();
+    pool.await_termination(GUARD).unwrap();
+    assert_eq!((database.attempts.load(SeqCst), stops.try_iter().count(), pool.stats().callback_panics), (2, 2, 2));
+}
+
+#[test]
+fn a_failed_start_is_counted_and_diagnosed_and_loses_no_task() {
+    let (database, (send, stops)) = (Arc::new(Database::default()), mailbox());
+    database.is_down.store(true, SeqCst);
+    let pool = fixed(2).on_worker_start(database.hook()).on_worker_stop(move || send(())).build().unwrap();
+    let (ran, runs) = mailbox();
+    // On a loaded machine the submitter may stop waiting for the hook, and then the task is queued.
+    let offer = |_| {
+        let ran = ran.clone();
+        pool.execute(move || ran(IS_CONNECTED.get())).err()
+    };
+    let rejected = Vec::from_iter((0..5).filter_map(offer));
+    eventually("it is counted", || pool.stats().worker_start_failures.get(StartFailure::Spawn) > 0);
+    eventually("it is diagnosed", || {
+        pool.diagnose().iter().any(|finding| finding.to_string().contains("connection refused"))
+    });
+    assert_eq!((runs.try_iter().count(), stops.try_iter().count()), (0, 0));
+
+    database.is_down.store(false, SeqCst);
+    rejected.into_iter().for_each(|rejected| pool.execute_task(rejected.into_task()).unwrap());
+    at_rest(&pool);
+    assert_eq!(Vec::from_iter(runs.try_iter()), [true; 5]);
+}
+
+#[test]
+fn a_start_hook_that_panics_is_a_failed_start() {
+    let pool = fixed(1).on_worker_start(|| connect().map(|()| panic_quietly("no driver"))).build().unwrap();
+    _ = pool.execute(|| ());
+    eventually("it is diagnosed", || pool.diagnose().iter().any(|finding| finding.to_string().contains("no driver")));
+    assert_eq!(pool.stats().completed(), 0);
+}
+
+#[test]
+fn a_failing_hook_is_not_tried_for_every_task() {
+    let database = Arc::new(Database::default());
+    let pool = fixed(4).on_worker_start(database.hook()).build().unwrap();
+    let gate = occupy(&pool);
+    database.is_down.store(true, SeqCst);
+    let start = Instant::now();
+    (0..2000).for_each(|_| pool.execute(|| ()).unwrap());
+    gate.open();
+    assert_eq!(at_rest(&pool).succeeded, 2001);
+    // At most one for each pause, and the shortest of those is 10 ms.
+    let allowed = 5 + start.elapsed().as_millis() as usize / 10;
+    assert!(database.attempts.load(SeqCst) <= allowed, "{:?} attempts", database.attempts);
+}
+
+#[test]
+fn a_task_outlives_a_hook_that_fails_after_its_submitter_has_left() {
+    let (gate, attempts) = (Gate::default(), AtomicUsize::new(0));
+    let slow = gate.clone();
+    let hook = move || {
+        slow.pass();
+        if attempts.fetch_add(1, SeqCst) < 3 { Err("timed out".to_owned()) } else { connect() }
+    };
+    let pool = fixed(1).on_worker_start(hook).build().unwrap();
+    let task = pool.submit(|| IS_CONNECTED.get()).unwrap();
+    let start = Instant::now();
+    gate.open();
+    assert_eq!(task.join_timeout(GUARD).unwrap(), Ok(true));
+    assert!(start.elapsed() >= Duration::from_millis(10), "it did not pause between the attempts");
+    assert_eq!(at_rest(&pool).worker_start_failures.get(StartFailure::Spawn), 3);
+}
