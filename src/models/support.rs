@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 pub(super) use crate::sync::world::{advance, settle};
-use crate::sync::{Deadline, JoinHandle, Mutex, Relaxed, Signal, Thread, holds_a_lock, park, thread, world};
+use crate::sync::{Deadline, JoinHandle, Mutex, Relaxed, Signal, Thread, holds_a_lock, park, thread, world, yield_now};
 use crate::{Builder, Queue, Registry, Rejection, RunState, ScheduledBuilder, ScheduledPool, Stats, ThreadPool};
 
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
@@ -139,6 +139,41 @@ impl Tally {
         assert_eq!(self.0.alive.load(Relaxed), 0, "closures neither run nor dropped");
         assert_eq!(self.0.under_a_lock.load(Relaxed), 0, "user code ran under a lock");
         self.runs_so_far()
+    }
+}
+
+/// Records the order in which tasks start, and how many overlap. Like a [`Tally`], it orders nothing.
+#[derive(Clone, Default)]
+pub(super) struct Runs(Arc<std::sync::Mutex<Overlap>>);
+
+#[derive(Default)]
+struct Overlap {
+    order: Vec<usize>,
+    now: usize,
+    most: usize,
+}
+
+impl Runs {
+    /// A task in the middle of which other threads can run.
+    pub(super) fn task(&self, number: usize) -> impl FnOnce() + Send + use<> {
+        let runs = self.0.clone();
+        move || {
+            let mut overlap = runs.lock().unwrap();
+            overlap.order.push(number);
+            overlap.now += 1;
+            overlap.most = overlap.most.max(overlap.now);
+            drop(overlap);
+            yield_now();
+            runs.lock().unwrap().now -= 1;
+        }
+    }
+
+    pub(super) fn order(&self) -> Vec<usize> {
+        self.0.lock().unwrap().order.clone()
+    }
+
+    pub(super) fn most_at_once(&self) -> usize {
+        self.0.lock().unwrap().most
     }
 }
 

@@ -42,8 +42,10 @@ pub(super) fn apply(
         Rejection::Custom(handler) if engine.id.depth(Hook::RejectionHandler) == 0 => handle(pool, refused, &handler),
         _ if refused.reason == RejectReason::Shutdown => Err(give_back(refused)),
         Rejection::CallerRuns => {
-            // If it is not this task's turn, the caller waits for room instead. A task cannot: it may hold that very turn.
-            let deadline = || if RunContext::is_in_task() { Deadline::At(now()) } else { cutoff() };
+            // If it is not this task's turn, the caller waits for room instead. A task or a hook cannot: its thread may
+            // hold that very turn.
+            let may_hold_turn = RunContext::is_in_task() || engine.id.depends_on_this_thread();
+            let deadline = || if may_hold_turn { Deadline::At(now()) } else { cutoff() };
             let wait = |refused| waiting::offer_blocking(engine, refused, deadline);
             refusal::run_on_caller(engine, refused).or_else(wait).map_err(give_back)
         }

@@ -64,10 +64,14 @@ pub(crate) fn run_on_caller(engine: &Engine, refused: Refused) -> Result<(), Ref
 pub(crate) fn evict_for(engine: &Engine, mut refused: Refused) -> Result<(), Refused> {
     incident::note_overload(engine, refused.entry.name(), refused.reason);
     while let Some(obstacle) = refused.obstacle {
-        if turn_taking::applies_to(engine, &refused.entry, engine.limits.sizes()) {
+        let is_limit = obstacle != Obstacle::Full;
+        if is_limit || turn_taking::applies_to(engine, &refused.entry, engine.limits.sizes()) {
             // Only `offer` can find such a task its place, so another submitter may get the victim's first.
             match remove_victim(engine, obstacle) {
                 Some(victim) => _ = victim.finish(engine, Disposal::Drop),
+                None if is_limit && engine.holding.turns.may_count_a_run_as_queued() => {
+                    return offer(engine, refused.entry);
+                }
                 None => yield_now(),
             }
         } else {

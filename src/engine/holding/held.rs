@@ -13,11 +13,13 @@ const PAGE: usize = 64;
 pub(super) struct List {
     first: u32,
     last: u32,
+    /// The tasks up to this one have all [returned](Arrival::Returned), and none after it has.
+    last_returned: u32,
 }
 
 impl Default for List {
     fn default() -> Self {
-        Self { first: NONE, last: NONE }
+        Self { first: NONE, last: NONE, last_returned: NONE }
     }
 }
 
@@ -26,6 +28,14 @@ impl List {
     pub(super) fn first(&self) -> Option<u32> {
         (self.first != NONE).then_some(self.first)
     }
+}
+
+/// Where a task comes from. Those that have been in the queue are the older, and stand first in every list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Arrival {
+    /// From the queue, because its name's limit was set or lowered.
+    Returned,
+    New,
 }
 
 /// Which of a task's two lists.
@@ -46,9 +56,17 @@ pub(super) struct HeldTask {
     pub(super) key: Option<Key>,
     /// Whether it stands in its key's line. If not, it has its key's turn, or no key, and stands in its name's line.
     pub(super) waits_for_key: bool,
+    arrival: Arrival,
     /// Rises with each task that is held.
-    pub(super) number: u64,
+    number: u64,
     links: [Links; 2],
+}
+
+impl HeldTask {
+    /// No two tasks have the same, and the oldest has the least.
+    pub(super) fn rank(&self) -> (Arrival, u64) {
+        (self.arrival, self.number)
+    }
 }
 
 enum Slot {
@@ -99,11 +117,11 @@ impl HeldTasks {
 
     /// It is in no line until `join_line`.
     #[inline]
-    pub(super) fn insert(&mut self, entry: Entry, key: Option<Key>) -> u32 {
+    pub(super) fn insert(&mut self, entry: Entry, key: Option<Key>, arrival: Arrival) -> u32 {
         let (index, lane) = (self.next_index(), entry.tag.lane());
         self.last_number += 1;
         let links = [Links { previous: NONE, next: NONE }; 2];
-        let used = Slot::Used(HeldTask { entry, key, waits_for_key: false, number: self.last_number, links });
+        let used = Slot::Used(HeldTask { entry, key, waits_for_key: false, arrival, number: self.last_number, links });
         if self.first_free == NONE {
             if self.pages.len() * PAGE == self.len {
                 self.pages.push(Vec::with_capacity(PAGE));
@@ -167,16 +185,27 @@ impl HeldTasks {
 
     #[inline]
     fn link(&mut self, list: &mut List, index: u32, order: Order) {
-        self.get_mut(index).links[order as usize] = Links { previous: list.last, next: NONE };
-        match std::mem::replace(&mut list.last, index) {
-            NONE => list.first = index,
-            previous => self.get_mut(previous).links[order as usize].next = index,
+        let previous = match self.get_mut(index).arrival {
+            Arrival::Returned => std::mem::replace(&mut list.last_returned, index),
+            Arrival::New => list.last,
+        };
+        let next = match previous {
+            NONE => std::mem::replace(&mut list.first, index),
+            _ => std::mem::replace(&mut self.get_mut(previous).links[order as usize].next, index),
+        };
+        match next {
+            NONE => list.last = index,
+            _ => self.get_mut(next).links[order as usize].previous = index,
         }
+        self.get_mut(index).links[order as usize] = Links { previous, next };
     }
 
     #[inline]
     fn unlink(&mut self, list: &mut List, index: u32, order: Order) {
         let Links { previous, next } = self.get_mut(index).links[order as usize];
+        if list.last_returned == index {
+            list.last_returned = previous;
+        }
         match previous {
             NONE => list.first = next,
             _ => self.get_mut(previous).links[order as usize].next = next,

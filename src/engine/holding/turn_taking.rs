@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use super::Turn;
-use super::turns::{Existing, LockedTurns, Verdict};
+use super::turns::{LockedTurns, UncountedRun, Verdict};
+use crate::engine::Engine;
 use crate::engine::admission::{self, Obstacle, Refused};
 use crate::engine::completion::{self, Disposal, Origin, Removed};
-use crate::engine::deadlines::watchdog;
+use crate::engine::deadlines::watchdog::{self, Chore};
 use crate::engine::limits::Sizes;
 use crate::engine::state::lifecycle;
 use crate::engine::workers::spawn;
-use crate::engine::{Engine, snapshot};
 use crate::label::RejectReason;
-use crate::task::{Attachments, Body, DropReason, Entry, Key, NameId, Position, RunContext, Tag, Timeouts, Tracked};
+use crate::queue::Visit;
+use crate::task::{Attachments, Body, DropReason, Entry, Key, NAME_SLOTS, NameId, Position, RunContext, Tag};
+use crate::task::{Timeouts, Tracked};
 
 /// Whether this task needs a turn.
 #[inline]
@@ -38,7 +40,7 @@ pub(in crate::engine) fn admit(engine: &Engine, mut entry: Entry, sizes: Sizes) 
         entry.attachments.extras_mut().pool_timeouts = Some(engine.deadlines.current());
     }
     let mut turns = engine.holding.turns.lock();
-    match turns.judge(name, key, || engine.capacity.pending() == 0) {
+    match turns.judge(name, key) {
         Verdict::Go => {
             entry.tag.set_turn(true);
             return Admission::HasTurn(entry);
@@ -90,6 +92,9 @@ fn releasing(
     let (mut turns, mut has_released) = (engine.holding.turns.lock(), false);
     change(&mut turns, &mut |mut entry| {
         entry.tag.set_permit(engine.capacity.move_from_held());
+        if engine.limits.sizes().has_timeouts() {
+            keep_earlier_timeouts(&mut entry);
+        }
         entry.relocate(Position::Queue);
         engine.queue.push(entry);
         has_released = true;
@@ -100,6 +105,17 @@ fn releasing(
         engine.idle.notify();
     }
     has_released
+}
+
+/// A task's new permit must not bring it under timeouts that were set while it was held. Any that it had are attached.
+fn keep_earlier_timeouts(entry: &mut Entry) {
+    entry.tag.set_own_expiry();
+    let attach_none =
+        |attachments: &mut Attachments| _ = attachments.extras_mut().pool_timeouts.get_or_insert_default();
+    match &entry.body {
+        Body::Plain(_) => attach_none(&mut entry.attachments),
+        Body::Tracked(task) => _ = task.control().relocate(|_, attachments| attach_none(attachments)),
+    }
 }
 
 /// Ends a turn, and runs no user code. True if that put a task in the queue. Then the pool may need another worker, and
@@ -159,22 +175,43 @@ fn release_all(engine: &Engine) -> bool {
 /// Runs no user code. True if it put a task in the queue.
 #[inline]
 pub(in crate::engine) fn review_uncounted_runs(engine: &Engine) -> bool {
-    engine.holding.turns.has_uncounted_runs() && release_all(engine)
+    let turns = &engine.holding.turns;
+    if !turns.has_uncounted_runs() || !turns.lock().forget_ended_runs() {
+        return false;
+    }
+    let has_released = release_all(engine);
+    // Waking a submitter and starting a thread can both run user code.
+    if engine.blocked.is_any_over_a_limit() || spawn::wanted_for_backlog(engine, 1) > 0 {
+        watchdog::delegate(engine, Chore::Grow);
+    }
+    has_released
 }
 
-/// Call after the settings have changed.
+/// Call after the settings have changed, and then wake the blocked submitters.
 pub(in crate::engine) fn apply_limits(engine: &Engine) {
-    let existing = |name: NameId| {
-        let run_of = |worker: Arc<crate::engine::workers::Worker>| {
-            let done_before = worker.counters.tasks_done();
-            worker.counters.running().filter(|task| task.name == name).map(|_| (worker, done_before))
-        };
-        let queued = snapshot::queued_by_name(engine, name);
-        Existing { runs: engine.workers.list().into_iter().filter_map(run_of).collect(), queued }
-    };
+    let turns = &engine.holding.turns;
+    let running = |_: &_| engine.workers.list().into_iter().filter_map(UncountedRun::of).collect();
     // Under the settings' lock, so that two changes are applied in the order that they were made.
-    engine.limits.read(|config| engine.holding.turns.set_limits(config, engine.names(), existing));
+    engine.limits.read(|config| {
+        turns.set_limits(config, engine.names(), running);
+        if turns.is_any_name_limited() {
+            turns.add_uncounted_queued(count_queued_without_turn(engine));
+        }
+    });
+    turns.lock().forget_ended_runs();
     release_all(engine);
+}
+
+/// By name. Whoever takes one of these out of the queue does so after this look, and so sees its name's limit.
+fn count_queued_without_turn(engine: &Engine) -> [isize; NAME_SLOTS] {
+    let mut counts = [0; NAME_SLOTS];
+    for lane in engine.queue.lanes() {
+        engine.queue.scan(lane, None, |entry| {
+            counts[entry.name().index()] += isize::from(!entry.tag.has_turn());
+            Visit::Continue
+        });
+    }
+    counts
 }
 
 pub(in crate::engine) enum Start {
@@ -273,9 +310,9 @@ pub(in crate::engine) fn start_out_of_order(
     Some((tag.name(), attachments, turn))
 }
 
-/// Step 1 of the end of the oldest held task.
+/// Step 1 of the end of the oldest held task. `None` while any task is pending, since that may be an earlier one of its key.
 pub(in crate::engine) fn drain_one(engine: &Engine) -> Option<Removed> {
-    let entry =
-        (engine.capacity.held() > 0).then(|| engine.holding.turns.claim_oldest_held(None, Obstacle::Full))??;
+    let is_next = engine.capacity.pending() == 0 && engine.capacity.held() > 0;
+    let entry = is_next.then(|| engine.holding.turns.claim_oldest_held(None, Obstacle::Full))??;
     Some(completion::remove_claimed(engine, entry, DropReason::Drained, Origin::Held))
 }

@@ -10,21 +10,26 @@
 //!    comes back here.
 //! 3. Tasks that were running or queued when their name got its limit have no turn. They are counted apart until they
 //!    are gone.
+//! 4. A pool with no limits does not record starts, which spares a keyed task a visit here. So a keyed task that was
+//!    running when the pool got its first limit counts as queued until it ends.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+mod table;
+
 use std::sync::Arc;
 
-use super::held::{HeldTask, HeldTasks, List};
+use table::{KeyState, NameState, Table};
+
+use super::held::{Arrival, HeldTask};
 use crate::clock::Stamp;
 use crate::config::Config;
 use crate::engine::admission::Obstacle;
 use crate::engine::workers::Worker;
-use crate::queue::{LANES, PassedOver};
+use crate::queue::LANES;
 use crate::sync::{AtomicBool, AtomicU64, BriefGuard, BriefLock, CachePadded, SeqCst};
 use crate::task::{Body, Entry, Key, NAME_SLOTS, NameId, Names, Tracked};
 
-const NO_LIMIT: usize = usize::MAX;
+/// The most tasks that are visited under one hold of the lock.
+const BATCH: usize = 64;
 
 /// The turn that a task has, to be passed on when it ends.
 #[derive(Clone, Copy)]
@@ -54,90 +59,26 @@ pub(in crate::engine) struct Turns {
     table: CachePadded<BriefLock<Table>>,
 }
 
-#[derive(Default)]
-struct Table {
-    held: HeldTasks,
-    keys: HashMap<Key, KeyState, BuildHasherDefault<KeyHasher>>,
-    /// As long as the highest name that has needed one.
-    names: Vec<NameState>,
-    queued_per_key: Option<usize>,
-    /// Set by `shutdown_now`. No held task is released any more.
-    is_closed: bool,
+/// The tasks that a pool is running as it is given new limits.
+pub(super) type Existing = Vec<UncountedRun>;
+
+/// A run whose start was not recorded here, and whose end is told by its worker's counters.
+#[derive(Clone)]
+pub(super) struct UncountedRun {
+    name: NameId,
+    worker: Arc<Worker>,
+    done_before: u64,
 }
 
-#[derive(Default)]
-struct KeyState {
-    line: List,
-    /// Its tasks that have not started: those in the line, and perhaps the one that has the turn.
-    queued: usize,
-}
-
-struct NameState {
-    running_limit: usize,
-    queued_limit: usize,
-    with_turn: usize,
-    /// Those of them that have started.
-    running: usize,
-    /// Held, or with a turn and not started.
-    queued: usize,
-    held: usize,
-    lines: [List; LANES],
-    passed_over: PassedOver,
-    existing: Existing,
-}
-
-/// The tasks that a name had when it got its limit (rule 3).
-#[derive(Default)]
-pub(super) struct Existing {
-    /// Each run's worker, and how many tasks that had run before.
-    pub(super) runs: Vec<(Arc<Worker>, u64)>,
-    pub(super) queued: usize,
-}
-
-impl Default for NameState {
-    fn default() -> Self {
-        let (with_turn, running, queued, held, lines, passed_over, existing) = Default::default();
-        Self {
-            running_limit: NO_LIMIT,
-            queued_limit: NO_LIMIT,
-            with_turn,
-            running,
-            queued,
-            held,
-            lines,
-            passed_over,
-            existing,
-        }
-    }
-}
-
-impl NameState {
-    #[inline]
-    fn has_room_for_a_turn(&self) -> bool {
-        self.with_turn + self.existing.runs.len() < self.running_limit
+impl UncountedRun {
+    /// `None` if the worker is running nothing.
+    pub(super) fn of(worker: Arc<Worker>) -> Option<Self> {
+        let done_before = worker.counters.tasks_done();
+        Some(Self { name: worker.counters.running()?.name, worker, done_before })
     }
 
-    #[inline]
-    fn has_line(&self) -> bool {
-        self.lines.iter().any(|line| line.first().is_some())
-    }
-}
-
-/// A key is a hash already.
-#[derive(Default)]
-struct KeyHasher(u64);
-
-impl Hasher for KeyHasher {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("a key is one u64");
-    }
-
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
+    fn is_going_on(&self) -> bool {
+        self.worker.counters.tasks_done() == self.done_before
     }
 }
 
@@ -166,32 +107,47 @@ impl Turns {
         LockedTurns { table: self.table.lock(), turns: self }
     }
 
-    /// Takes on the limits of `config`. `existing` is asked about each name that had none, once it is marked as limited.
-    pub(super) fn set_limits(&self, config: &Config, names: &Names, existing: impl Fn(NameId) -> Existing) {
+    /// Takes on the limits of `config`. `existing` is asked only once the limited names are marked.
+    pub(super) fn set_limits(&self, config: &Config, names: &Names, existing: impl FnOnce(&Config) -> Existing) {
         let is_limited = |name: &str| config.limit_running.contains_key(name) || config.limit_queued.contains_key(name);
         let limited =
             names.in_use().filter(|(_, name)| is_limited(name)).fold(0, |bits, (id, _)| bits | 1 << id.index());
         let before = self.limited_names.swap(limited, SeqCst);
-        if limited & !before != 0 {
-            // Before the runs are looked at, so that a worker who ends one afterwards knows to say so.
-            self.has_uncounted_runs.store(true, SeqCst);
-        }
-        let mut existing: Vec<_> = (0..NAME_SLOTS)
-            .map(|id| ((limited & !before) >> id & 1 == 1).then(|| existing(NameId::from_index(id))))
-            .collect();
+        let runs = existing(config);
         let mut table = self.table.lock();
-        table.queued_per_key = config.limit_queued_per_key;
         for (id, name) in names.in_use().filter(|(id, _)| (limited | before) >> id.index() & 1 == 1) {
             let state = table.name(id);
-            state.running_limit = config.limit_running.get(name).copied().unwrap_or(NO_LIMIT);
-            state.queued_limit = config.limit_queued.get(name).copied().unwrap_or(NO_LIMIT);
-            match existing[id.index()].take() {
-                Some(found) => state.existing = Existing { queued: found.queued.saturating_sub(state.queued), ..found },
-                None if !is_limited(name) => state.existing = Existing::default(),
-                None => {}
+            state.running_limit = config.limit_running.get(name).copied();
+            state.queued_limit = config.limit_queued.get(name).copied();
+            state.uncounted_queued = 0;
+            if !is_limited(name) {
+                state.uncounted_runs.clear();
+            } else if before >> id.index() & 1 == 0 {
+                state.uncounted_runs = runs.iter().filter(|run| run.name == id).cloned().collect();
             }
         }
-        self.has_uncounted_runs.store(table.names.iter().any(|name| !name.existing.runs.is_empty()), SeqCst);
+        let queued_per_key_before = std::mem::replace(&mut table.queued_per_key, config.limit_queued_per_key);
+        if before == 0 && queued_per_key_before.is_none() {
+            table.unrecorded_runs = runs;
+        }
+        // A worker who ends one of them from here on says so. The caller's `release_all` finds any that ended earlier.
+        self.has_uncounted_runs.store(table.names.iter().any(|name| !name.uncounted_runs.is_empty()), SeqCst);
+    }
+
+    pub(super) fn is_any_name_limited(&self) -> bool {
+        self.limited_names.load(SeqCst) != 0
+    }
+
+    /// Adds the tasks with no turn that were found in the queue after `set_limits`, by name. Those that have left since
+    /// `set_limits` have been subtracted, found or not, so the count may err low and never high.
+    pub(super) fn add_uncounted_queued(&self, found: [isize; NAME_SLOTS]) {
+        let mut table = self.table.lock();
+        table.names.iter_mut().zip(found).for_each(|(name, found)| name.uncounted_queued += found);
+    }
+
+    /// Whether what counts against a limit on queued tasks may be a running task, which cannot be evicted (rule 4).
+    pub(in crate::engine) fn may_count_a_run_as_queued(&self) -> bool {
+        self.table.lock().unrecorded_runs.iter().any(UncountedRun::is_going_on)
     }
 
     pub(in crate::engine) fn close(&self) {
@@ -203,8 +159,7 @@ impl Turns {
         let mut turns = self.lock();
         let may_go = turns.table.obstacle_to_turn(name, key).is_none();
         if may_go {
-            turns.table.count_queued(name, key);
-            turns.table.name(name).with_turn += 1;
+            turns.table.give_turn(name, key);
             turns.record_start(name, key);
         }
         may_go
@@ -229,7 +184,7 @@ impl Turns {
         loop {
             let firsts =
                 lane.map_or(0..LANES, |lane| lane..lane + 1).filter_map(|lane| table.part_of(obstacle, lane).next());
-            let (index, _) = firsts.min_by_key(|(_, held)| held.number)?;
+            let (index, _) = firsts.min_by_key(|(_, held)| held.rank())?;
             if table.held.get_mut(index).entry.claim_unrun() {
                 return Some(table.remove(index));
             }
@@ -241,9 +196,7 @@ impl Turns {
         let mut table = self.table.lock();
         match obstacle {
             Obstacle::Full | Obstacle::SlowStart => true,
-            Obstacle::Name(name) => {
-                Some(table.name(name)).is_some_and(|name| name.queued + name.existing.queued > name.held)
-            }
+            Obstacle::Name(name) => table.name(name).waiting() > table.name(name).held,
             Obstacle::Key(key) => {
                 table.keys.get(&key).is_some_and(|state| state.queued > table.held.line(&state.line).count())
             }
@@ -257,22 +210,20 @@ impl Turns {
 
     /// Describes up to `limit` held tasks of each priority, oldest first.
     pub(in crate::engine) fn peek<T>(&self, limit: usize, describe: impl Fn(&Entry) -> T) -> Vec<T> {
-        const BATCH: usize = 64;
         let mut described = Vec::new();
         for lane in 0..LANES {
-            let (mut left, mut last) = (limit, None::<(u32, u64)>);
+            let (mut left, mut last) = (limit, None);
             while left > 0 {
                 let table = self.table.lock();
                 // If the last one seen has gone meanwhile, so have most of those before it.
-                let from =
-                    last.filter(|&(index, number)| table.held.get(index).is_some_and(|held| held.number == number));
+                let from = last.filter(|&(index, rank)| table.held.get(index).is_some_and(|held| held.rank() == rank));
                 let unseen = table.held.lane(lane, from.map(|(index, _)| index));
                 let batch: Vec<_> = unseen
-                    .filter(|(_, held)| last.is_none_or(|(_, seen)| held.number > seen))
+                    .filter(|(_, held)| last.is_none_or(|(_, seen)| held.rank() > seen))
                     .take(BATCH.min(left))
                     .collect();
                 left = if batch.len() < BATCH { 0 } else { left - BATCH };
-                last = batch.last().map(|(index, held)| (*index, held.number));
+                last = batch.last().map(|(index, held)| (*index, held.rank()));
                 described.extend(batch.into_iter().map(|(_, held)| describe(&held.entry)));
             }
         }
@@ -287,29 +238,22 @@ pub(super) struct LockedTurns<'a> {
 }
 
 impl LockedTurns<'_> {
-    /// `queue_is_empty` clears a count under rule 3 that a race has left too high.
     #[inline]
-    pub(super) fn judge(&mut self, name: NameId, key: Option<Key>, queue_is_empty: impl FnOnce() -> bool) -> Verdict {
+    pub(super) fn judge(&mut self, name: NameId, key: Option<Key>) -> Verdict {
         let table = &mut *self.table;
         let state = table.name(name);
-        if state.existing.queued > 0 && queue_is_empty() {
-            state.existing.queued = 0;
-        }
-        if state.queued + state.existing.queued >= state.queued_limit {
+        if state.queued_limit.is_some_and(|limit| state.waiting() >= limit) {
             return Verdict::OverLimit(Obstacle::Name(name));
         }
         let is_full = |&(key, limit): &(Key, usize)| table.keys.get(&key).is_some_and(|state| state.queued >= limit);
         if let Some((key, _)) = key.zip(table.queued_per_key).filter(is_full) {
             return Verdict::OverLimit(Obstacle::Key(key));
         }
-        table.obstacle_to_turn(name, key).map_or_else(
-            || {
-                table.count_queued(name, key);
-                table.name(name).with_turn += 1;
-                Verdict::Go
-            },
-            Verdict::Wait,
-        )
+        if let Some(obstacle) = table.obstacle_to_turn(name, key) {
+            return Verdict::Wait(obstacle);
+        }
+        table.give_turn(name, key);
+        Verdict::Go
     }
 
     /// The index at which the next task will be held.
@@ -322,39 +266,33 @@ impl LockedTurns<'_> {
     #[inline]
     pub(super) fn hold_new(&mut self, entry: Entry, key: Option<Key>) {
         let table = &mut *self.table;
-        let (name, is_key_taken) = (entry.name(), key.is_some_and(|key| table.keys.contains_key(&key)));
-        table.count_queued(name, key);
-        table.name(name).held += 1;
-        let index = table.held.insert(entry, key);
-        match key.filter(|_| is_key_taken).and_then(|key| table.keys.get_mut(&key)) {
-            Some(state) => {
-                table.held.get_mut(index).waits_for_key = true;
-                table.held.join_line(&mut state.line, index);
-            }
-            None => table.join_name_line(index),
+        let state = table.name(entry.name());
+        (state.queued, state.held) = (state.queued + 1, state.held + 1);
+        let index = table.held.insert(entry, key, Arrival::New);
+        if let Some(state) = key.and_then(|key| table.keys.get_mut(&key)) {
+            state.queued += 1;
+            table.held.get_mut(index).waits_for_key = true;
+            return table.held.join_line(&mut state.line, index);
         }
+        table.keys.extend(key.map(|key| (key, KeyState { queued: 1, ..KeyState::default() })));
+        table.join_name_line(index);
     }
 
     /// Whether a task that was popped from the queue may start (rule 2).
     pub(super) fn may_start(&mut self, name: NameId, has_turn: bool) -> bool {
         let state = self.table.name(name);
-        match has_turn {
-            true => state.running + state.existing.runs.len() < state.running_limit,
-            false => state.has_room_for_a_turn(),
-        }
+        if has_turn { state.has_room_for_a_run() } else { state.has_room_for_a_turn() }
     }
 
     /// Counts a task that was queued before its name had a limit as if it had been admitted with a turn.
     pub(super) fn adopt(&mut self, name: NameId) {
         self.forget_uncounted(name);
-        self.table.count_queued(name, None);
-        self.table.name(name).with_turn += 1;
+        self.table.give_turn(name, None);
     }
 
     /// For a task that was queued before its name had a limit, and has left.
     pub(super) fn forget_uncounted(&mut self, name: NameId) {
-        let existing = &mut self.table.name(name).existing;
-        existing.queued = existing.queued.saturating_sub(1);
+        self.table.name(name).uncounted_queued -= 1;
     }
 
     pub(super) fn record_start(&mut self, name: NameId, key: Option<Key>) -> Turn {
@@ -363,11 +301,12 @@ impl LockedTurns<'_> {
         Turn::started(name, key)
     }
 
-    /// Takes the turn from a task that may not start, and holds it. It still stands for its key.
+    /// Takes the turn from a task that may not start, and holds it, ahead of those that have never been in the queue. It
+    /// still stands for its key.
     pub(super) fn hold_again(&mut self, entry: Entry, key: Option<Key>) {
         let state = self.table.name(entry.name());
         (state.with_turn, state.held) = (state.with_turn - 1, state.held + 1);
-        let index = self.table.held.insert(entry, key);
+        let index = self.table.held.insert(entry, key, Arrival::Returned);
         self.table.join_name_line(index);
     }
 
@@ -388,16 +327,23 @@ impl LockedTurns<'_> {
         }
     }
 
-    /// Forgets the runs under rule 3 that have ended, and releases up to a batch of tasks that may go. True if there may
-    /// be more.
-    pub(super) fn release_all(&mut self, release: &mut impl FnMut(Entry)) -> bool {
-        let table = &mut *self.table;
-        let is_going_on = |(worker, done_before): &(Arc<Worker>, u64)| worker.counters.tasks_done() == *done_before;
-        table.names.iter_mut().for_each(|name| name.existing.runs.retain(is_going_on));
-        if self.turns.has_uncounted_runs() && table.names.iter().all(|name| name.existing.runs.is_empty()) {
+    /// Forgets the runs under rule 3 that have ended. True if there were any.
+    pub(super) fn forget_ended_runs(&mut self) -> bool {
+        let names = &mut self.table.names;
+        let count = |names: &[NameState]| names.iter().map(|name| name.uncounted_runs.len()).sum::<usize>();
+        let before = count(names);
+        names.iter_mut().for_each(|name| name.uncounted_runs.retain(UncountedRun::is_going_on));
+        let after = count(names);
+        if after == 0 && before > 0 {
             self.turns.has_uncounted_runs.store(false, SeqCst);
         }
-        let mut left = 64;
+        after < before
+    }
+
+    /// Releases up to a batch of tasks that may go. True if there may be more.
+    pub(super) fn release_all(&mut self, release: &mut impl FnMut(Entry)) -> bool {
+        let table = &mut *self.table;
+        let mut left = BATCH;
         for name in (0..table.names.len()).map(NameId::from_index) {
             while left > 0 && table.release_one(name, release) {
                 left -= 1;
@@ -416,110 +362,5 @@ impl LockedTurns<'_> {
         }
         drop(self);
         drop(pages);
-    }
-}
-
-impl Table {
-    #[inline]
-    fn name(&mut self, name: NameId) -> &mut NameState {
-        if self.names.len() <= name.index() {
-            self.names.resize_with(name.index() + 1, NameState::default);
-        }
-        &mut self.names[name.index()]
-    }
-
-    #[inline]
-    fn obstacle_to_turn(&mut self, name: NameId, key: Option<Key>) -> Option<Obstacle> {
-        let taken_key = key.filter(|key| self.keys.contains_key(key)).map(Obstacle::Key);
-        let state = self.name(name);
-        taken_key.or_else(|| (!state.has_room_for_a_turn() || state.has_line()).then_some(Obstacle::Name(name)))
-    }
-
-    #[inline]
-    fn count_queued(&mut self, name: NameId, key: Option<Key>) {
-        self.name(name).queued += 1;
-        if let Some(key) = key {
-            self.keys.entry(key).or_default().queued += 1;
-        }
-    }
-
-    #[inline]
-    fn uncount_queued(&mut self, name: NameId, key: Option<Key>) {
-        self.name(name).queued -= 1;
-        if let Some(state) = key.and_then(|key| self.keys.get_mut(&key)) {
-            state.queued -= 1;
-        }
-    }
-
-    #[inline]
-    fn join_name_line(&mut self, index: u32) {
-        let task = self.held.get_mut(index);
-        task.waits_for_key = false;
-        let (name, lane) = (task.entry.name(), task.entry.tag.lane());
-        self.held.join_line(&mut self.names[name.index()].lines[lane], index);
-    }
-
-    /// Moves the head of the key's line to its name's line, and gives that name. With no line, forgets the key (rule 1).
-    #[inline]
-    fn pass_key_on(&mut self, key: Key) -> Option<NameId> {
-        let std::collections::hash_map::Entry::Occupied(mut state) = self.keys.entry(key) else { return None };
-        let Some(index) = state.get().line.first() else {
-            state.remove();
-            return None;
-        };
-        self.held.leave_line(&mut state.get_mut().line, index);
-        self.join_name_line(index);
-        Some(self.held.get_mut(index).entry.name())
-    }
-
-    /// Gives a turn to the next task in the name's line. False if there is no such task, or no turn to give.
-    #[inline]
-    fn release_one(&mut self, name: NameId, release: &mut impl FnMut(Entry)) -> bool {
-        let state = &mut self.names[name.index()];
-        if self.is_closed || !state.has_room_for_a_turn() || !state.has_line() {
-            return false;
-        }
-        let (lines, mut chosen) = (state.lines, None);
-        let take = |lane: usize| lines[lane].first().map(|index| chosen = Some((lane, index))).is_some();
-        state.passed_over.choose(take, |lane| lines[lane].first().is_some());
-        let Some((lane, index)) = chosen else { return false };
-        self.held.leave_line(&mut state.lines[lane], index);
-        (state.with_turn, state.held) = (state.with_turn + 1, state.held - 1);
-        let mut entry = self.held.remove(index).entry;
-        entry.tag.set_turn(true);
-        release(entry);
-        true
-    }
-
-    /// Takes out a task that will not run. If it stood for its key, the next of that key moves to its name's line, where
-    /// `release_all` must follow.
-    fn remove(&mut self, index: u32) -> Entry {
-        let task = self.held.get_mut(index);
-        let (name, lane, key, waits_for_key) = (task.entry.name(), task.entry.tag.lane(), task.key, task.waits_for_key);
-        match key.filter(|_| waits_for_key).and_then(|key| self.keys.get_mut(&key)) {
-            Some(state) => self.held.leave_line(&mut state.line, index),
-            None => self.held.leave_line(&mut self.names[name.index()].lines[lane], index),
-        }
-        self.uncount_queued(name, key);
-        self.name(name).held -= 1;
-        key.filter(|_| !waits_for_key).and_then(|key| self.pass_key_on(key));
-        self.held.remove(index).entry
-    }
-
-    /// The live held tasks of one priority that are part of `obstacle`, oldest first.
-    fn part_of(&self, obstacle: Obstacle, lane: usize) -> impl Iterator<Item = (u32, &HeldTask)> {
-        // The line for the name or the key is the short way, and the whole lane the sure one.
-        let line = match obstacle {
-            Obstacle::Name(name) => self.names.get(name.index()).map(|state| state.lines[lane]),
-            Obstacle::Key(key) => self.keys.get(&key).map(|state| state.line),
-            Obstacle::Full | Obstacle::SlowStart => None,
-        };
-        let is_part = move |held: &HeldTask| match obstacle {
-            Obstacle::Name(name) => held.entry.name() == name,
-            Obstacle::Key(key) => held.key == Some(key),
-            Obstacle::Full | Obstacle::SlowStart => true,
-        };
-        let candidates = self.held.line(&line.unwrap_or_default()).chain(self.held.lane(lane, None));
-        candidates.filter(move |(_, held)| is_part(held) && held.entry.tag.lane() == lane && !held.entry.is_tombstone())
     }
 }

@@ -1,7 +1,11 @@
 //! Whole pools, through their public methods, under shuttle.
 
+mod batches;
 mod blocking;
+mod deadlines;
 mod handoff;
+mod keys;
+mod limits;
 mod medley;
 mod observing;
 mod shutdown;

@@ -1,6 +1,7 @@
 //! Workers that come and go while tasks arrive.
 
 use super::check;
+use crate::engine::reconfigure::set_effective_threads;
 use crate::models::support::*;
 use crate::{Growth, Queue, ThreadPool};
 
@@ -150,5 +151,17 @@ fn a_destructor_that_blocks_holds_up_no_other_task() {
         detached.arrive();
         pool.execute(barrier.party()).unwrap();
         barrier.wait();
+    });
+}
+
+#[test]
+fn raising_the_effective_size_starts_workers_for_the_tasks_that_race_it() {
+    check(|| {
+        let pool = pool(1, 3, Queue::Unbounded).growth(Growth::Adaptive).build().unwrap();
+        spawn_with(&pool, |pool| set_effective_threads(&pool.0, 3));
+        meet(&pool, 3);
+        set_effective_threads(&pool.0, 1);
+        settle();
+        assert_eq!(pool.stats().threads, 1);
     });
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::atomic::AtomicUsize;
+use std::task::{Context, Waker};
 
 use super::check;
 use crate::models::support::*;
@@ -157,5 +158,37 @@ fn waiting_for_a_spawn_does_not_cost_a_blocked_submitter_its_wake_up() {
         settle();
         in_task.arrive();
         blocked.join();
+    });
+}
+
+#[test]
+fn a_future_never_waits_for_the_factory_on_its_own_thread() {
+    check(|| {
+        let (in_factory, tally) = (Latch::new(1), Tally::default());
+        let stall = in_factory.clone();
+        let pool = faulty(pool(1, 1, Queue::Bounded(1)), 1, move |worker| {
+            stall.wait();
+            worker.builder().spawn(|| worker.run())
+        });
+        let mut first = Box::pin(pool.execute_when_room(tally.task()));
+        assert!(first.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let task = tally.task();
+        let second = spawn_with(&pool, |pool| block_on(pool.execute_when_room(task)));
+        in_factory.arrive();
+        block_on(first).and(second.join()).unwrap();
+        assert_eq!((wind_up(&pool).succeeded, tally.runs()), (2, 2));
+    });
+}
+
+#[test]
+fn a_future_that_is_dropped_as_its_thread_starts_leaves_nothing_behind() {
+    check(|| {
+        let (pool, tally) = (faulty(pool(1, 1, Queue::Bounded(1)), 1, refuse), Tally::default());
+        let mut dropped = Box::pin(pool.task("dropped").key(1).execute_when_room(tally.task()));
+        _ = dropped.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        drop(dropped);
+        settle();
+        let accepted = block_on(pool.task("next").key(1).execute_when_room(tally.task())).is_ok();
+        assert_eq!((wind_up(&pool).accepted, tally.runs()), (accepted.into(), accepted.into()));
     });
 }

@@ -144,3 +144,16 @@ fn tasks_that_fall_due_together_get_threads_though_some_have_retired() {
         barrier.wait();
     });
 }
+
+#[test]
+fn the_worker_that_was_kept_for_a_task_retires_once_that_is_cancelled() {
+    check(|| {
+        let pool = started(scheduled(1).keep_alive(MINUTE));
+        let handle = pool.schedule(60 * MINUTE, || ()).unwrap();
+        settle();
+        advance(MINUTE);
+        assert!(handle.cancel());
+        let_a_minute_pass();
+        assert_eq!(pool.stats().threads, 0);
+    });
+}

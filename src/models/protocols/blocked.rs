@@ -2,6 +2,7 @@
 
 use super::{check, race};
 use crate::models::support::*;
+use crate::{Queue, Rejection};
 
 #[test]
 fn a_blocked_thread_finds_room_or_is_woken() {
@@ -24,5 +25,21 @@ fn a_waiting_future_finds_room_or_is_woken() {
             block_on(pool.execute_when_room(tally.task())).unwrap();
         });
         assert_eq!(tally.runs(), 1);
+    });
+}
+
+#[test]
+fn a_submitter_over_a_limit_finds_its_turn_or_is_woken() {
+    check(2, || {
+        let pool = warm(pool(1, 1, Queue::Unbounded).limit_queued("slow", 1).rejection(Rejection::Block(FOR_EVER)));
+        let latch = Latch::new(1);
+        pool.execute(latch.waiter()).unwrap();
+        settle();
+        let queued = pool.task("slow").submit(|| ()).unwrap();
+        race(|| {
+            spawn(move || queued.cancel());
+            pool.task("slow").execute(|| ()).unwrap();
+        });
+        latch.arrive();
     });
 }

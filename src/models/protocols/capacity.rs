@@ -66,3 +66,14 @@ fn a_queue_that_is_never_empty_never_seems_so() {
         });
     });
 }
+
+#[test]
+fn a_task_that_is_held_or_released_never_frees_its_place() {
+    check(4, || {
+        let capacity = with_a_task();
+        race(|| {
+            spawn_with(&capacity, |capacity| (capacity.move_to_held(), capacity.move_from_held()));
+            assert_eq!(capacity.take(1), None);
+        });
+    });
+}

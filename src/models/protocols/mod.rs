@@ -4,6 +4,7 @@ mod admission;
 mod blocked;
 mod capacity;
 mod control;
+mod deadlines;
 mod queue;
 mod waking;
 

@@ -1,0 +1,48 @@
+//! `invoke_any`, whose caller may be anywhere in an offer when a task wins.
+
+use super::check;
+use crate::models::support::*;
+use crate::{Queue, Rejection, current};
+
+/// Succeeds if `wins`, and otherwise fails once it is interrupted.
+fn entrant(wins: bool) -> impl FnOnce() -> Result<(), ()> + Send {
+    move || if wins { Ok(()) } else { current::sleep(FOR_EVER).or(Err(())) }
+}
+
+#[test]
+fn a_winner_frees_a_caller_who_waits_for_room() {
+    check(|| {
+        let (pool, latch) = (warm(pool(1, 1, Queue::Bounded(1)).rejection(Rejection::Block(FOR_EVER))), Latch::new(1));
+        // These may take the room that the winner leaves, and keep it.
+        let mut blockers = Some([latch.waiter(), latch.waiter()]);
+        let tasks = [true, false, false].map(|wins| {
+            let (pool, blockers) = (pool.clone(), blockers.take());
+            move || {
+                let block = |blocker| _ = pool.task("blocker").rejection(Rejection::Abort).execute(blocker);
+                blockers.into_iter().flatten().for_each(block);
+                entrant(wins)()
+            }
+        });
+        pool.invoke_any(tasks, FOR_EVER).unwrap();
+        latch.arrive();
+        wind_up(&pool);
+    });
+}
+
+#[test]
+fn a_winner_interrupts_a_loser_that_its_caller_runs() {
+    check(|| {
+        let pool = warm(pool(1, 1, Queue::Handoff).rejection(Rejection::CallerRuns));
+        pool.invoke_any([true, false].map(entrant), FOR_EVER).unwrap();
+        wind_up(&pool);
+    });
+}
+
+#[test]
+fn a_batch_with_no_winner_hears_of_every_failure() {
+    check(|| {
+        let pool = warm(pool(2, 2, Queue::Bounded(1)).rejection(Rejection::DiscardOldest));
+        let errors = pool.invoke_any([|| Err::<(), ()>(()); 3], FOR_EVER).unwrap_err().errors;
+        assert!(errors.len() == 3 && !errors.iter().any(|error| matches!(error, crate::InvokeError::TimedOut)));
+    });
+}
