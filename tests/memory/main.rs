@@ -11,6 +11,7 @@ mod backlog;
 mod flat;
 mod freed;
 mod isolation;
+mod keys;
 mod per_task;
 
 use std::time::Duration;

@@ -61,8 +61,12 @@ pub fn assert_in_range(stats: &Stats, plan: &Plan, submitters: usize) {
     assert!(stats.largest_threads <= plan.most_threads && stats.max_threads <= plan.most_threads, "{stats:#?}");
     assert!(stats.blocked_submitters <= submitters && stats.queued <= stats.queue_peak, "{stats:#?}");
     // A task that is on its way to a free worker, or back from one that never ran, passes through the queue.
-    let passes_through = plan.kind == Kind::Handoff || plan.may_grow_early || plan.refusals.is_some();
-    let in_passing = if passes_through { plan.most_threads } else { 0 };
+    let passes_through = plan.kind == Kind::Handoff || plan.may_grow_early || plan.runs_user_code_to_start_a_thread();
+    // One that meets a new limit on the way is held, and leaves its worker to another.
+    let is_held_on_the_way = plan.highest_limit.is_some() && plan.has_resizes;
+    let in_passing = if passes_through { plan.most_threads * (1 + usize::from(is_held_on_the_way)) } else { 0 };
+    assert!(stats.held <= stats.queued, "{stats:#?}");
+    assert!(stats.effective_threads.is_none_or(|size| (1..=plan.most_threads).contains(&size)), "{stats:#?}");
     match plan.kind {
         Kind::Bounded => assert!(stats.queued <= plan.most_queued + in_passing, "{stats:#?}"),
         Kind::Handoff => assert!(stats.queued <= in_passing, "{stats:#?}"),
@@ -86,11 +90,14 @@ pub fn assert_at_rest(stats: &Stats, books: &Books) {
     assert_eq!(returned, books.returned.get(), "tasks returned: {stats:#?}");
     let runs = [stats.completed(), stats.wait_time.count(), stats.run_time.count()];
     assert_eq!(runs, [books.ran.get(); 3], "runs: {stats:#?}");
+    let caller_runs: u64 = stats.tasks.iter().map(|task| task.caller_runs.total()).sum();
+    assert_eq!(caller_runs, books.ran_by_caller.get(), "runs by callers: {stats:#?}");
     assert_eq!((stats.panicked, stats.failed), (books.panicked.get(), books.failed.get()), "{stats:#?}");
 }
 
 pub fn assert_terminated(stats: &Stats, books: &Books) {
     assert_eq!((stats.state, stats.threads), (RunState::Terminated, 0), "{stats:#?}");
     assert_eq!(stats.worker_start_failures.get(StartFailure::Spawn), books.refused_threads.get(), "{stats:#?}");
+    assert_eq!(books.set_up.get(), books.torn_down.get(), "start hooks, against stop hooks");
     assert_eq!(stats.worker_starts.total(), stats.worker_exits.total(), "{stats:#?}");
 }

@@ -11,6 +11,7 @@ use glasspool::{Rejected, Task};
 
 use crate::pool::{Pool, Weak};
 use crate::probe::Record;
+use crate::turns::Turns;
 
 /// The payload of each panic that the test means to cause.
 pub const PLANNED: &str = "planned";
@@ -39,7 +40,13 @@ pub struct Books {
     pub ran: Count,
     pub panicked: Count,
     pub failed: Count,
+    pub ran_by_caller: Count,
+    pub turns: Turns,
+    /// By the factory or by the start hook.
     pub refused_threads: Count,
+    /// Start hooks that succeeded, and stop hooks that ran.
+    pub set_up: Count,
+    pub torn_down: Count,
     pub factory_is_failing: AtomicBool,
     /// Set once a shutdown has returned.
     pub is_shut_down: AtomicBool,

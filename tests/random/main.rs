@@ -24,6 +24,7 @@ mod pool;
 mod probe;
 mod round;
 mod tally;
+mod turns;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

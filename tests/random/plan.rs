@@ -16,6 +16,7 @@ use crate::books::{Books, PLANNED};
 use crate::pool::Pool;
 use crate::support::panic_quietly;
 use crate::tally::Tally;
+use crate::turns::{ALWAYS_LIMITED, HAS_MET_HANDLER, SOMETIMES_LIMITED, run_as_owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -53,6 +54,12 @@ pub struct Plan {
     pub has_short_keep_alive: bool,
     /// Of 100 threads, how many the factory refuses. `None` for no factory.
     pub refusals: Option<u8>,
+    /// Of 100 start hooks, how many fail. `None` for no hooks.
+    pub hook_failures: Option<u8>,
+    pub may_adapt: bool,
+    pub has_keys: bool,
+    /// The highest limit on running tasks. `None` for no limits of any kind.
+    pub highest_limit: Option<usize>,
 }
 
 pub fn pick<T, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
@@ -80,7 +87,15 @@ impl Plan {
             has_resizes: rng.bool(),
             has_short_keep_alive: rng.bool(),
             refusals: pick(rng, [None, None, None, Some(0), Some(10), Some(50)]),
+            hook_failures: pick(rng, [None, None, None, None, Some(0), Some(20)]),
+            may_adapt: rng.bool(),
+            has_keys: rng.bool(),
+            highest_limit: pick(rng, [None, None, Some(1), Some(2)]),
         }
+    }
+
+    pub fn runs_user_code_to_start_a_thread(&self) -> bool {
+        self.refusals.or(self.hook_failures).is_some()
     }
 
     pub fn build(&self, rng: &mut Rng, books: &Arc<Books>, tally: &Arc<Mutex<Tally>>) -> Pool {
@@ -89,6 +104,10 @@ impl Plan {
                 let mut builder = $builder.registry(&Registry::new());
                 if let Some(refusals) = self.refusals {
                     builder = builder.thread_factory(factory(rng.fork(), refusals, books.clone()));
+                }
+                if let Some(failures) = self.hook_failures {
+                    let (start, books) = (start_hook(rng.fork(), failures, books.clone()), books.clone());
+                    builder = builder.on_worker_start(start).on_worker_stop(move || _ = books.torn_down.bump());
                 }
                 if self.listener == Listener::Observer {
                     builder = builder.observer(observer(tally.clone(), books.clone()));
@@ -127,7 +146,22 @@ impl Plan {
             Kind::Single => Queue::Unbounded,
             _ => pick(rng, [Queue::Unbounded, Queue::Unbounded, bounded]),
         };
-        config.growth = if self.may_grow_early && rng.bool() { Growth::BeforeQueueing } else { Growth::WhenQueueFull };
+        config.growth = match rng.u8(..4) {
+            0 | 1 if self.may_grow_early => Growth::BeforeQueueing,
+            2 if self.may_adapt => Growth::Adaptive,
+            _ => Growth::WhenQueueFull,
+        };
+        // The short one has the monitor find fault with the pool, and resize it.
+        config.wait_target = if self.may_adapt { brief(rng) } else { config.wait_target };
+        if let Some(highest) = self.highest_limit {
+            config.limit_running.insert(ALWAYS_LIMITED.to_owned(), rng.usize(1..=highest));
+            let mut any_limit = || pick(rng, [None, None, Some(1), Some(3)]);
+            config.limit_running.extend(any_limit().map(|limit| (SOMETIMES_LIMITED.to_owned(), limit)));
+            for name in [ALWAYS_LIMITED, SOMETIMES_LIMITED] {
+                config.limit_queued.extend(any_limit().map(|limit| (name.to_owned(), limit)));
+            }
+            config.limit_queued_per_key = any_limit();
+        }
         config.rejection = match rejection(rng, books) {
             Rejection::DiscardOldest if self.kind == Kind::Handoff => Rejection::Abort,
             policy => policy,
@@ -154,10 +188,11 @@ fn handler(rng: Rng, books: Arc<Books>) -> impl Fn(Rejected, &ThreadPool) -> Res
     let rng = Mutex::new(rng);
     move |rejected, pool| {
         let choice = rng.lock().unwrap().u8(..5);
+        HAS_MET_HANDLER.set(true);
         match choice {
             0 => return Err(rejected),
             1 => drop(rejected),
-            2 => rejected.into_task().run(),
+            2 => run_as_owner(rejected.into_task()),
             3 => books.kept.lock().unwrap().push(rejected.into_task()),
             _ => return books.offer(|| pool.execute_task(rejected.into_task())).unwrap_or(Ok(())),
         }
@@ -185,6 +220,22 @@ fn factory(rng: Rng, refusals: u8, books: Arc<Books>) -> impl Fn(WorkerThread) -
             panic_quietly(PLANNED);
         }
         Err(io::Error::other(PLANNED))
+    }
+}
+
+fn start_hook(rng: Rng, failures: u8, books: Arc<Books>) -> impl Fn() -> Result<(), &'static str> {
+    let rng = Mutex::new(rng);
+    move || {
+        let [roll, manner] = [(); 2].map(|()| rng.lock().unwrap().u8(..100));
+        if roll >= failures || !books.factory_is_failing.load(Relaxed) {
+            books.set_up.bump();
+            return Ok(());
+        }
+        books.refused_threads.bump();
+        if manner < 50 {
+            panic_quietly(PLANNED);
+        }
+        Err(PLANNED)
     }
 }
 

@@ -9,6 +9,7 @@ use glasspool::{JoinError, Rejection, Runnable, current};
 use crate::books::{Books, Count, PLANNED, is_caller};
 use crate::pool::Pool;
 use crate::support::panic_quietly;
+use crate::turns::Turn;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Act {
@@ -34,6 +35,10 @@ pub struct Record {
     pub due: OnceLock<Instant>,
     /// Set if its submitter got it back, and so may have offered it again, to run at once.
     pub was_returned: AtomicBool,
+    pub turn: OnceLock<Turn>,
+    /// Its place among the runs that took a turn, on a worker or under `CallerRuns`.
+    pub place_in_turn: OnceLock<u64>,
+    ran_out_of_turn: AtomicBool,
     came_after_shutdown: bool,
     ran_early: AtomicBool,
     met_stray_interrupt: AtomicBool,
@@ -49,6 +54,7 @@ impl Record {
     pub fn audit(&self) {
         assert_eq!(self.drops.get(), 1, "a closure is dropped once: {self:?}");
         assert!(!self.ran_early.load(Relaxed) || self.was_returned.load(Relaxed), "ran before it was due: {self:?}");
+        assert!(!self.ran_out_of_turn.load(Relaxed), "ran beside its key or past its limit: {self:?}");
         assert!(!self.met_stray_interrupt.load(Relaxed), "met another task's interrupt: {self:?}");
         assert!(!self.came_after_shutdown || self.runs_on_pool.get() == 0, "accepted after shutdown: {self:?}");
     }
@@ -109,7 +115,13 @@ impl Probe {
 
     pub fn perform(&self) {
         let (books, record) = (&self.books, &self.record);
+        let turn = record.turn.get().and_then(|&turn| books.turns.take(turn));
+        if let Some(turn) = &turn {
+            record.place_in_turn.get_or_init(|| turn.place);
+            record.ran_out_of_turn.fetch_or(turn.is_one_too_many, Relaxed);
+        }
         if is_caller() {
+            books.ran_by_caller.bump();
             record.runs_by_caller.bump();
         } else {
             record.runs_on_pool.bump();

@@ -17,6 +17,7 @@ pub enum Transition {
     Accepted(Arc<str>),
     Started,
     Finished(Arc<str>, Outcome),
+    CallerRunFailed(Arc<str>, Outcome),
     Reconfigured,
 }
 
@@ -38,7 +39,11 @@ impl Tally {
         while self.ahead.remove(&self.unbroken) {
             self.unbroken += 1;
         }
-        *self.heard.entry(transition(event.kind())).or_default() += 1;
+        // These come from the monitor, and no counter in `Stats` stands for them.
+        use EventKind::{FindingBegan, FindingEnded, Resized};
+        if !matches!(event.kind(), FindingBegan { .. } | FindingEnded { .. } | Resized { .. }) {
+            *self.heard.entry(transition(event.kind())).or_default() += 1;
+        }
     }
 }
 
@@ -53,6 +58,7 @@ fn transition(kind: &EventKind) -> Transition {
         EventKind::TaskAccepted { task, .. } => Transition::Accepted(task.clone()),
         EventKind::TaskStarted { .. } => Transition::Started,
         EventKind::TaskFinished { task, outcome, .. } => Transition::Finished(task.clone(), *outcome),
+        EventKind::CallerRunFailed { task, outcome, .. } => Transition::CallerRunFailed(task.clone(), *outcome),
         EventKind::Reconfigured { .. } => Transition::Reconfigured,
         other => panic!("no counter is known for {other:?}"),
     }
@@ -70,6 +76,8 @@ pub fn counted(stats: &Stats) -> Transitions {
         let name = Arc::<str>::from(&*task.name);
         all.extend(task.rejected.iter().map(|((why, action), n)| (Transition::Rejected(name.clone(), why, action), n)));
         all.extend(task.finished.iter().map(|(outcome, n)| (Transition::Finished(name.clone(), outcome), n)));
+        let failures = task.caller_runs.iter().filter(|(outcome, _)| *outcome != Outcome::Succeeded);
+        all.extend(failures.map(|(outcome, n)| (Transition::CallerRunFailed(name.clone(), outcome), n)));
         all.push((Transition::Accepted(name), task.accepted));
     }
     all.into_iter().filter(|&(_, n)| n > 0).collect()

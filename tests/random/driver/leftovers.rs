@@ -9,19 +9,22 @@ use glasspool::{PeriodicHandle, TaskHandle};
 
 use crate::plan::{Kind, Plan, brief};
 use crate::probe::{Record, Token};
+use crate::turns::KEYS;
 
 pub struct Offer {
     pub record: Arc<Record>,
     pub handle: Option<TaskHandle<Token>>,
     /// Whether a `single` pool must run it after this driver's earlier ones.
     pub keeps_order: bool,
+    /// Its key, if it must run after this driver's earlier ones of that key.
+    pub ordered_key: Option<usize>,
     /// It will not fall due during the test.
     pub is_far_off: bool,
 }
 
 impl Offer {
     pub fn new(record: Arc<Record>) -> Self {
-        Self { record, handle: None, keeps_order: false, is_far_off: false }
+        Self { record, handle: None, keeps_order: false, ordered_key: None, is_far_off: false }
     }
 
     fn cancel(&self) {
@@ -87,10 +90,15 @@ impl Leftovers {
     /// Call with the pool at rest.
     pub fn audit(self, plan: &Plan) {
         // When a thread is refused, a rejection handler may keep a task and offer it again later.
-        if plan.kind == Kind::Single && plan.refusals.is_none() {
+        if plan.kind == Kind::Single && !plan.runs_user_code_to_start_a_thread() {
             let ran = self.offers.iter().filter(|offer| offer.keeps_order && offer.record.runs_on_pool.get() > 0);
             let places = Vec::from_iter(ran.map(|offer| offer.record.place.load(Relaxed)));
             assert!(places.is_sorted(), "a single pool ran tasks out of order: {places:?}");
+        }
+        for key in 0..KEYS {
+            let of_key = self.offers.iter().filter(|offer| offer.ordered_key == Some(key));
+            let places = Vec::from_iter(of_key.filter_map(|offer| offer.record.place_in_turn.get()));
+            assert!(places.is_sorted(), "the tasks of a key ran out of order: {places:?}");
         }
         for Offer { record, handle, .. } in self.offers {
             record.audit_one_shot();

@@ -18,6 +18,7 @@ use crate::plan::{Listener, brief, pick};
 use crate::pool::{Pool, either};
 use crate::probe::Probe;
 use crate::round::{MOST_DRIVERS, Stage};
+use crate::turns::run_as_owner;
 
 pub struct Driver<'a> {
     stage: &'a Stage,
@@ -125,7 +126,7 @@ impl<'a> Driver<'a> {
     fn dispose_of(&mut self, task: Task) {
         let Stage { pool, books, .. } = self.stage;
         match self.rng.u8(..8) {
-            0 => _ = as_caller(|| task.run()),
+            0 => _ = as_caller(|| run_as_owner(task)),
             1 => drop(task.downcast::<Probe>()),
             2 if task.name() != crate::audit::PERIODIC => drop(books.offer(|| either!(pool, execute_task(task)))),
             _ => drop(task),

@@ -15,9 +15,10 @@ use crate::audit::PERIODIC;
 use crate::plan::{brief, pick, rejection};
 use crate::pool::{Pool, either};
 use crate::probe::{Act, Probe, Record, Token};
+use crate::turns::{ALWAYS_LIMITED, HAS_MET_HANDLER, KEYS, SOMETIMES_LIMITED, Turn};
 
 pub const MOST_ADMISSIONS: usize = 3;
-const NAMES: [&str; 3] = ["resize", "hash", "not\\valid"];
+const NAMES: [&str; 3] = [ALWAYS_LIMITED, SOMETIMES_LIMITED, "not\\valid"];
 const HOUR: Duration = Duration::from_secs(3600);
 
 type Answer = Result<Option<TaskHandle<Token>>, Rejected>;
@@ -65,7 +66,10 @@ impl<'a> Driver<'a> {
         let (plan, books, rng) = (&self.stage.plan, &self.stage.books, &mut self.rng);
         let priorities = [Priority::High, Priority::Normal, Priority::Low];
         let priority = if plan.has_priorities { pick(rng, priorities) } else { Priority::Normal };
-        let mut task = pool.task(pick(rng, NAMES)).priority(priority);
+        let (name, key) = (pick(rng, NAMES), (plan.has_keys && rng.u8(..4) > 0).then(|| rng.usize(..KEYS)));
+        record.turn.get_or_init(|| Turn { key, limit: plan.highest_limit.filter(|_| name == ALWAYS_LIMITED) });
+        let mut task = key.into_iter().fold(pool.task(name).priority(priority), |task, key| task.key(key));
+        HAS_MET_HANDLER.set(false);
         match rng.u8(..8) {
             0 if plan.has_timeouts => task = task.queue_timeout(brief(rng)),
             1 if plan.has_timeouts => task = task.run_timeout(brief(rng)),
@@ -79,7 +83,9 @@ impl<'a> Driver<'a> {
             3 | 4 => books.offer(|| task.execute_runnable(probe).map(|()| None)),
             _ => books.offer(|| task.submit(|| probe.into_result()).map(Some)),
         };
-        self.file(Offer { keeps_order: priority == Priority::Normal, ..Offer::new(record) }, answer);
+        let keeps_order = priority == Priority::Normal && key.is_none() && plan.highest_limit.is_none();
+        let ordered_key = key.filter(|_| !HAS_MET_HANDLER.get() && !matches!(answer, Some(Err(_))));
+        self.file(Offer { keeps_order, ordered_key, ..Offer::new(record) }, answer);
     }
 
     fn offer_delayed(&mut self, pool: &ScheduledPool, probe: Probe, record: Arc<Record>) {
@@ -151,17 +157,26 @@ impl<'a> Driver<'a> {
     }
 
     fn abandon_admission(&mut self) {
+        // A helper thread may be offering its task, and then nothing would tell whether the pool took it.
+        if self.stage.plan.runs_user_code_to_start_a_thread() {
+            return self.await_oldest_admission();
+        }
         let Admission { record, future } = self.admissions.remove(self.rng.usize(..self.admissions.len())).unwrap();
         drop(future);
         record.audit();
         assert_eq!(record.runs(), 0, "its admission was dropped");
     }
 
-    /// With a real waker, so that a lost wake-up hangs.
     pub(super) fn await_admissions(&mut self) {
-        while let Some(Admission { record, future }) = self.admissions.pop_front() {
-            self.file_late(record, block_on(future));
+        while !self.admissions.is_empty() {
+            self.await_oldest_admission();
         }
+    }
+
+    /// With a real waker, so that a lost wake-up hangs.
+    fn await_oldest_admission(&mut self) {
+        let Admission { record, future } = self.admissions.pop_front().unwrap();
+        self.file_late(record, block_on(future));
     }
 
     /// For what counts as an offer only once it has been answered.

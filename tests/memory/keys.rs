@@ -1,0 +1,48 @@
+//! A key leaves nothing behind.
+
+use std::time::Duration;
+
+use glasspool::{Queue, Rejection, ThreadPool};
+
+use crate::support::GUARD;
+use crate::{alone, build, growth_in, stalled};
+
+/// A table at its smallest, a page of held tasks and a block of the queue. The least that a leak keeps is 8 bytes a key.
+const SLACK: isize = 128 * 1024;
+
+#[test]
+fn two_million_distinct_keys_leave_memory_flat() {
+    alone(|| {
+        let builder = ThreadPool::fixed("keys", 2).queue(Queue::Bounded(512)).monitor(false);
+        let pool = build(builder.rejection(Rejection::Block(Duration::MAX)));
+        let run = |keys: std::ops::Range<u64>| {
+            // Some keys come twice, so that tasks are held too.
+            for key in keys.flat_map(|key| std::iter::repeat_n(key, if key % 16 == 0 { 2 } else { 1 })) {
+                pool.task("keyed").key(key).execute(|| ()).unwrap();
+            }
+            pool.wait_idle(GUARD).unwrap();
+        };
+        run(0..1_000);
+        let growth = growth_in(|| run(1_000..2_001_000));
+        assert!(growth < SLACK, "{growth} more bytes are live");
+        assert!(pool.stats().succeeded > 2_000_000);
+    });
+}
+
+#[test]
+fn a_backlog_of_keys_is_freed_whether_it_runs_or_is_cancelled() {
+    let fill_and_empty = |is_cancelled: bool| {
+        let (pool, gate) = stalled(ThreadPool::fixed("keys", 1).monitor(false));
+        let growth = growth_in(|| {
+            let submit = |number: u64| pool.task("keyed").key(number / 2).submit(|| ()).unwrap();
+            let handles = Vec::from_iter((0..100_000).map(submit));
+            assert_eq!(pool.stats().held, 50_000);
+            handles.into_iter().rev().for_each(|handle| assert!(!is_cancelled || handle.cancel()));
+            gate.open();
+            pool.submit(|| ()).unwrap().join().unwrap();
+            pool.wait_idle(GUARD).unwrap();
+        });
+        assert!(growth < SLACK, "{growth} more bytes are live");
+    };
+    alone(|| [false, true].into_iter().for_each(fill_and_empty));
+}
