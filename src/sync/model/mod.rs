@@ -1,7 +1,6 @@
 //! The primitives of a build for a model checker: loom, or shuttle.
 //!
 //! Neither sees inside crossbeam, parking_lot or spin, and neither has a clock, so those are modelled here.
-#![warn(dead_code, unused_imports)]
 #![allow(unnameable_types, reason = "thread factories see the model's threads in place of std's")]
 #![cfg_attr(not(test), allow(dead_code, reason = "only the models drive the world"))]
 
