@@ -2,6 +2,7 @@
 //!
 //! **The routes have no authentication.** Serve them on a private address, or put a layer in front.
 
+mod history;
 mod page;
 mod report;
 mod scrape;
@@ -11,10 +12,12 @@ mod shared;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::HeaderMap;
+use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::routing::get;
 
+use self::history::Histories;
 use self::scrape::Form;
 pub use self::server::{Server, serve};
 use self::shared::SharedPage;
@@ -50,14 +53,20 @@ pub fn metrics_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> 
 }
 
 /// The live page `/pools`, and its data `/pools.json`, which may be up to 250 ms older than the request.
+///
+/// `/pools.json?history=NAME` gives the last ten minutes of one pool.
 pub fn pools_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
-    let registry = registry.clone();
+    let (histories, registry) = (Histories::new(registry), registry.clone());
     let report = SharedPage::new(REPORT_MAX_AGE, move |()| report::json(&registry));
+    let data = async move |uri: Uri| {
+        let body = match history::wanted_by(uri.query().unwrap_or_default())? {
+            Some(name) => Body::from(histories.json(name).await?),
+            None => report.get(()).await?,
+        };
+        Ok::<_, (StatusCode, String)>((headers("application/json"), body))
+    };
     let page = get(async || (headers("text/html; charset=utf-8"), page::html()));
-    Router::new()
-        .route("/pools", page.clone())
-        .route("/pools/", page)
-        .route("/pools.json", get(async move || report.get(()).await.map(|body| (headers("application/json"), body))))
+    Router::new().route("/pools", page.clone()).route("/pools/", page).route("/pools.json", get(data))
 }
 
 fn headers(content_type: &'static str) -> [(HeaderName, &'static str); 3] {

@@ -8,9 +8,10 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+use super::history;
 use crate::clock::unix_seconds;
 use crate::engine::{Engine, snapshot};
-use crate::monitor;
+use crate::monitor::{self, Point};
 use crate::registry::Group;
 use crate::{BUCKETS, Config, Episode, Finding, Incident, RecordedEvent, Registry, RejectReason, Stats, TaskInfo};
 
@@ -18,6 +19,8 @@ const TASKS_LISTED: usize = 20;
 const EVENTS_LISTED: usize = 32;
 const INCIDENTS_LISTED: usize = 8;
 const EPISODES_LISTED: usize = 16;
+/// Enough for a client that polls to miss none.
+const POINTS_LISTED: usize = 5;
 const DIAGNOSES_AT_ONCE: usize = 32;
 
 #[derive(Serialize)]
@@ -34,6 +37,7 @@ struct PoolReport {
     stats: Stats,
     findings: Vec<Finding>,
     episodes: Vec<Episode>,
+    history: Vec<Point>,
     #[serde(flatten)]
     activity: Activity,
     incidents: Vec<IncidentReport>,
@@ -113,6 +117,7 @@ impl PoolReport {
         Self {
             name: stats.name.clone(),
             episodes: latest(episodes, EPISODES_LISTED, |episode| episode.start).collect(),
+            history: history::latest(group, POINTS_LISTED),
             config: pools().last().map(|pool| pool.config()),
             incidents: latest(incidents, INCIDENTS_LISTED, |incident| incident.time).map(IncidentReport::new).collect(),
             stats,

@@ -34,7 +34,7 @@ pub(crate) fn episodes(engine: &Engine) -> Vec<Episode> {
 }
 
 /// Up to ten minutes, at a point a second and oldest first. Empty for a pool that the monitor has never watched.
-#[allow(dead_code, reason = "only the live page reads it")]
+#[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only the live page reads it"))]
 pub(crate) fn history(engine: &Engine) -> Vec<Point> {
     thread::find(engine.id).and_then(|watch| watch.history(engine)).unwrap_or_default()
 }

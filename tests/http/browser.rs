@@ -14,6 +14,16 @@ use crate::support::holds_in_time;
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --window-size=1280,900";
 
+/// WebDriver's codes for the keys that type nothing.
+pub mod keys {
+    pub const TAB: &str = "\u{E004}";
+    pub const ENTER: &str = "\u{E007}";
+    pub const ESCAPE: &str = "\u{E00C}";
+    pub const PAGE_UP: &str = "\u{E00E}";
+    pub const HOME: &str = "\u{E011}";
+    pub const LEFT: &str = "\u{E012}";
+}
+
 pub struct Browser {
     driver: Child,
     url: String,
@@ -60,11 +70,12 @@ impl Browser {
         self.post("/url", json!({"url": url}));
     }
 
-    /// The expression may use `all(selector)` for elements, and `texts(selector)` for their text.
+    /// The expression may use `all(selector)` for elements, `texts(selector)` for their text, and `isInView(element)`.
     pub fn eval(&self, expression: &str) -> Value {
         let script = format!(
             "const all = (selector) => [...document.querySelectorAll(selector)];
              const texts = (selector) => all(selector).map((node) => node.textContent);
+             const isInView = (node) => ((box) => box.top >= 0 && box.bottom <= innerHeight)(node.getBoundingClientRect());
              return {expression};"
         );
         self.post("/execute/sync", json!({"script": script, "args": []}))
@@ -77,9 +88,38 @@ impl Browser {
         }
     }
 
+    /// The first such element, once there is one.
+    fn find(&self, selector: &str) -> Value {
+        self.expect(&format!("all({selector:?}).length > 0"), json!(true));
+        self.post("/element", json!({"using": "css selector", "value": selector}))
+    }
+
+    /// Presses and releases each key in turn.
+    pub fn press(&self, keys: &str) {
+        let stroke = |key| ["keyDown", "keyUp"].map(|action| json!({"type": action, "value": key}));
+        let actions: Vec<_> = keys.chars().flat_map(stroke).collect();
+        self.post("/actions", json!({"actions": [{"type": "key", "id": "keyboard", "actions": actions}]}));
+    }
+
+    /// Touches the middle of the first such element.
+    pub fn tap(&self, selector: &str) {
+        let actions = json!([{"type": "pointerMove", "origin": self.find(selector), "x": 0, "y": 0},
+                             {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]);
+        let finger =
+            json!({"type": "pointer", "id": "finger", "parameters": {"pointerType": "touch"}, "actions": actions});
+        self.post("/actions", json!({"actions": [finger]}));
+    }
+
+    pub fn clipboard(&self) -> String {
+        self.post("/permissions", json!({"descriptor": {"name": "clipboard-read"}, "state": "granted"}));
+        self.eval("navigator.clipboard.readText()").as_str().unwrap().to_owned()
+    }
+
     /// Moves the mouse to the middle of the first such element, and clicks.
     pub fn click(&self, selector: &str) {
-        let element = self.post("/element", json!({"using": "css selector", "value": selector}));
+        let element = self.find(selector);
+        // WebDriver would scroll it only to the edge of the window, where the header may cover it.
+        self.eval(&format!("all({selector:?})[0].scrollIntoView({{block: 'nearest'}})"));
         let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.post(&format!("/element/{id}/click"), json!({}));
     }

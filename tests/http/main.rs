@@ -4,6 +4,7 @@
 mod browser;
 mod client;
 mod guarded;
+mod history;
 mod page;
 mod report;
 mod routes;

@@ -18,7 +18,7 @@ function el(spec, ...rest) {
 
 /** Gives `parent` these children, keeping the nodes that it has, so that focus, scrolling and selection survive. */
 function patch(parent, children) {
-  const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+  const identity = (node) => `${node.nodeName} ${node.classList?.[0]} ${node.dataset?.key}`;
   const spare = new Map();
   for (const node of parent.childNodes) {
     if (!spare.get(identity(node))?.push(node)) spare.set(identity(node), [node]);
@@ -28,9 +28,12 @@ function patch(parent, children) {
     return kept ? update(kept, fresh) : fresh;
   });
   for (const node of [...spare.values()].flat()) node.remove();
-  nodes.forEach((node, index) => {
-    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
-  });
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    // Moving a node takes the focus from it, so the others move around the one that has it.
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
 function update(node, fresh) {
@@ -48,11 +51,16 @@ function update(node, fresh) {
   return node;
 }
 
-/** The folds that the reader has opened or closed, by key. */
+/** A key for `data-key`, which no name can make equal to another. */
+function keyOf(...parts) {
+  return JSON.stringify(parts);
+}
+
+/** Whether each fold is open, by key. */
 const foldChoices = new Map();
 
 /** A `details` element. Its body is built only while it is open. */
-function fold(classes, key, opensByDefault, summary, body) {
-  const isOpen = foldChoices.get(key) ?? opensByDefault;
+function fold(classes, key, summary, body) {
+  const isOpen = foldChoices.get(key) ?? false;
   return el(`details.${classes}`, { "data-key": key, open: isOpen && "" }, el("summary", summary), isOpen && body());
 }

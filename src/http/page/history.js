@@ -1,95 +1,91 @@
-// The service sends totals. Rates and recent quantiles come from the difference between two reports.
+// Each pool's last ten minutes, at a point a second.
+//
+// A report has only the latest few points. The rest are asked for when a pool's charts are shown, and again after a gap.
+// A pool that the monitor does not watch has none, so its points are made here from the growth of its counters.
 
-const HISTORY_SECONDS = 120;
-/** Two reports further apart than this are not joined by a line. */
-const GAP_SECONDS = 15;
-/** A pool keeps its place in the order for this long after it recovers, so that the page does not jump about. */
-const CALM_DOWN_SECONDS = 10;
+const HISTORY_SECONDS = 600;
+/** Two points further apart than this are not joined by a line. */
+const GAP_SECONDS = 5;
+/** The headline rates are means over this long, so that a pool that works in bursts does not read zero between them. */
+const RECENT_SECONDS = 5;
+const COUNTS = ["finished", "failed", "rejected", "diverted", "dropped"];
 
-/** Each pool name's latest `stats`, and its `points`, oldest first. */
-let histories = new Map();
-
-function remember({ time, buckets, pools }) {
+/** The report, with each pool's `points`, oldest first, and whether they `haveGap` that the service could fill. */
+function withHistory(report, previous) {
+  const known = new Map(previous?.pools.map((pool) => [pool.name, pool]));
   const extend = (pool) => {
-    const known = histories.get(pool.name);
-    const elapsed = time - known?.points.at(-1).time;
-    if (elapsed === 0) return known;
-    const goesOn = elapsed > 0 && elapsed < GAP_SECONDS && !hasRestarted(pool.stats, known.stats);
-    const point = { time, ...levels(pool.stats), ...(goesOn && flows(pool.stats, known.stats, elapsed, buckets)) };
-    const earlier = elapsed > 0 ? known.points.filter((point) => point.time >= time - HISTORY_SECONDS) : [];
-    return { stats: pool.stats, points: [...earlier, { ...point, health: health(pool, point) }] };
+    const before = known.get(pool.name);
+    const goesOn = before != null && report.time >= previous.time && !hasRestarted(pool.stats, before.stats);
+    const earlier = goesOn ? before.points.filter((point) => point.time > report.time - HISTORY_SECONDS) : [];
+    const episodes = pool.episodes.map((episode) => withId(episode, before?.episodes));
+    if (pool.history.length > 0) {
+      const haveGap = !goesOn || before.haveGap || !(pool.history[0].time - earlier.at(-1)?.time < 1.5);
+      return { ...pool, episodes, points: spliced(earlier, pool.history), haveGap };
+    }
+    const elapsed = goesOn ? report.time - previous.time : Infinity;
+    const point = { time: report.time, ...levels(pool.stats) };
+    if (elapsed > 0 && elapsed < GAP_SECONDS) Object.assign(point, flows(pool.stats, before.stats, elapsed));
+    return { ...pool, episodes, points: elapsed === 0 ? earlier : [...earlier, point], haveGap: false };
   };
-  histories = new Map(pools.map((pool) => [pool.name, extend(pool)]));
+  return { ...report, pools: report.pools.map(extend) };
+}
+
+/** The service converts times from its monotonic clock, so one moment reads a little differently in each report. */
+function withId(episode, known) {
+  const same = known?.find(({ start }) => Math.abs(start - episode.start) < 0.1);
+  return { ...episode, id: same?.id ?? episode.start.toFixed(1) };
+}
+
+/** `points`, with `fresh` in place of those from the same seconds. */
+function spliced(points, fresh) {
+  if (fresh.length === 0) return points;
+  const [from, to] = [fresh[0].time - 0.5, fresh.at(-1).time + 0.5];
+  return [...points.filter(({ time }) => time < from), ...fresh, ...points.filter(({ time }) => time > to)];
 }
 
 function hasRestarted(now, before) {
-  return ["accepted", "rejected", "succeeded", "busy_seconds"].some((counter) => now[counter] < before[counter]);
+  return ["accepted", "rejected", "succeeded"].some((counter) => now[counter] < before[counter]);
 }
 
 function levels(stats) {
   return {
     threads: stats.threads,
-    max: stats.max_threads,
+    size: stats.effective_threads ?? stats.max_threads,
     busy: stats.active_threads,
     queued: stats.queued,
-    capacity: stats.queue_capacity,
-    oldest: stats.oldest_queued_seconds,
+    held: stats.held,
+    wait_seconds: stats.oldest_queued_seconds,
   };
 }
 
-function flows(now, before, elapsed, bounds) {
-  const perSecond = (...names) => names.reduce((sum, name) => sum + now[name] - before[name], 0) / elapsed;
-  const waits = now.wait_time.buckets.map((count, bucket) => count - before.wait_time.buckets[bucket]);
+/** Of one task name's refusals, those that were lost and those that the submitter ran or a handler took. */
+function refusals(task) {
+  const counts = Object.entries(task.rejected).filter(([way]) => !way.startsWith("shutdown/"));
+  const total = (actions) => sum(counts, ([way, count]) => (actions.test(way) ? count : 0));
+  return { rejected: total(/returned|discarded/), diverted: total(/caller_ran|handled/) };
+}
+
+function flows(now, before, elapsed) {
+  const perSecond = (total) => (total(now) - total(before)) / elapsed;
+  const counters = (...names) => perSecond((stats) => sum(names, (name) => stats[name]));
+  const refused = (way) => perSecond((stats) => sum(stats.tasks, (task) => refusals(task)[way]));
   return {
     // Short tasks are seldom caught running, so the mean over the interval replaces the count.
-    busy: Math.min(perSecond("busy_seconds"), Math.max(now.threads, before.threads, now.max_threads)),
-    offered: perSecond("accepted", "rejected"),
-    finished: perSecond("succeeded", "failed", "panicked", "interrupted"),
-    failed: perSecond("failed", "panicked"),
-    rejected: perSecond("rejected"),
-    dropped: perSecond("evicted", "expired"),
-    p50: quantile(0.5, waits, bounds),
-    p99: quantile(0.99, waits, bounds),
+    busy: Math.min(counters("busy_seconds"), Math.max(now.threads, before.threads, now.max_threads)),
+    finished: counters("succeeded", "failed", "panicked", "interrupted"),
+    failed: counters("failed", "panicked"),
+    rejected: refused("rejected"),
+    diverted: refused("diverted"),
+    dropped: counters("evicted", "expired"),
   };
 }
 
-/** Interpolates within a bucket, as Prometheus does. */
-function quantile(share, cumulative, bounds) {
-  const rank = share * cumulative.at(-1);
-  if (!(rank > 0)) return null;
-  const bucket = cumulative.findIndex((count) => count >= rank);
-  const [low, below] = [bounds[bucket - 1] ?? 0, cumulative[bucket - 1] ?? 0];
-  return low + (((bounds[bucket] ?? low) - low) * (rank - below)) / (cumulative[bucket] - below);
-}
-
-const FINDING_LABELS = {
-  self_deadlock: "Deadlocked",
-  spawn_failing: "Cannot start threads",
-  stuck_task: "Stuck task",
-  never_grows: "Never grows",
-  saturated_cpu: "Saturated: CPU",
-  saturated_blocked: "Saturated: blocked",
-  saturated: "Saturated",
-  schedule_failing: "Job failing",
-};
-
-function findingLabel({ code }) {
-  return FINDING_LABELS[code] ?? words(code);
-}
-
-/** A higher `rank` is shown first, and one above zero needs attention. */
-function health({ stats, findings }, point) {
-  const isOverload = ({ code }) => code !== "schedule_failing";
-  if (findings.length)
-    return { rank: findings.some(isOverload) ? 4 : 2, tone: "bad", label: findingLabel(findings[0]) };
-  if (stats.state === "terminated") return { rank: -1, tone: "off", label: "Terminated" };
-  if (stats.state !== "running") return { rank: 1, tone: "warn", label: "Shutting down" };
-  if (point.rejected + point.dropped > 0) return { rank: 3, tone: "bad", label: "Turning work away" };
-  if (point.oldest >= 0.25 || stats.blocked_submitters) return { rank: 1, tone: "warn", label: "Queueing" };
-  return { rank: 0, tone: "good", label: point.busy > 0.8 * point.max ? "Busy" : "Healthy" };
-}
-
-function recentRank({ points }) {
-  const recent = points.filter((point) => point.time >= points.at(-1).time - CALM_DOWN_SECONDS);
-  return Math.max(...recent.map((point) => point.health.rank));
+/** The pool now, as a point. Its levels are the report's own, so that they agree with the lists. */
+function present({ stats, points }) {
+  const end = points.at(-1).time;
+  const recent = points.slice(-2 * RECENT_SECONDS).filter(({ time }) => time > end - RECENT_SECONDS + 0.5);
+  const counted = recent.filter((point) => point.finished != null);
+  const mean = (field) => [field, counted.length ? sum(counted, (point) => point[field]) / counted.length : null];
+  const wait = Math.max(stats.oldest_queued_seconds, ...recent.map((point) => point.wait_seconds));
+  return { ...levels(stats), ...Object.fromEntries(COUNTS.map(mean)), wait_seconds: wait };
 }

@@ -1,113 +1,187 @@
-// Polling, and the page as a whole.
+// Polling, the header, and what the reader does.
 
 const POLL_MS = 1000;
-/** Rates need two reports, so the second is asked for early: just after the service's cache has expired. */
+/** A pool with no history needs two reports for its rates, so the second is asked for once the service's cache expires. */
 const FIRST_POLL_MS = 300;
-const PATIENCE_MS = 10_000;
-/** Beside this page, whatever its prefix and with or without a trailing slash. */
-const SOURCE = `${location.origin}${location.pathname.replace(/\/$/, "")}.json`;
+/** Figures are no longer called live once an answer has taken this long. */
+const SLOW_MS = 2000;
+const COPIED_MS = 2000;
 
 const main = document.querySelector("main");
-const [summaryLine, connection, outageBanner, pauseButton] = ["summary", "connection", "outage", "pause"].map((id) =>
-  document.getElementById(id),
-);
+const [summaryLine, timeLine, connection, notices, pauseButton] = [
+  "summary",
+  "time",
+  "connection",
+  "notices",
+  "pause",
+].map((id) => document.getElementById(id));
 
-let report = null;
+/** The latest report. Polling goes on during a pause, while the page shows the report `paused`. */
+let latest = null;
+let paused = null;
+/** Why there is no later report, as `ask` says it. */
 let outage = null;
-let pointer = null;
-let isPaused = false;
+let filter = "";
+/** What the page's address names and the report lacks, in words. */
+let missing = null;
+let isLoadingHistory = false;
 
-function drawPools() {
-  if (report.pools.length === 0) {
-    return [
-      el(
-        "div.empty",
-        el("h2", "No pools yet"),
-        el(
-          "p",
-          "A pool appears here as soon as it is built. If you expected one, check that it joined the ",
-          el("code", "Registry"),
-          " that these routes were given.",
-        ),
-      ),
-    ];
-  }
-  const ranks = new Map(report.pools.map(({ name }) => [name, recentRank(histories.get(name))]));
-  const pools = [...report.pools].sort((a, b) => ranks.get(b.name) - ranks.get(a.name));
-  const index = pools.length > 1 ? [el("nav", { "aria-label": "Pools" }, pools.map(chip))] : [];
-  return [...index, ...pools.map((pool) => card(pool, report, pointer))];
+function shownReport() {
+  return paused ?? latest;
+}
+
+function drawHeader(report) {
+  const live = outage
+    ? ["bad", outage.isSlow ? "Waiting" : "Disconnected"]
+    : report
+      ? ["good", "Live"]
+      : ["off", "Connecting"];
+  const [tone, label] = paused ? ["warn", "Paused"] : live;
+  patch(connection, [badge({ tone, label })]);
+  pauseButton.textContent = paused ? "Resume" : "Pause";
+  pauseButton.disabled = !report;
+  const dated = report && `These figures are from ${clock(report.time)}.`;
+  const notice = (id, heading, ...rest) => el("p.notice", { id }, el("b", heading), " ", line(rest, " "));
+  const lines = [
+    paused && notice("paused", "Paused.", dated, !outage && "Recording goes on."),
+    outage &&
+      notice("outage", outage.fault, !paused && dated, outage.remedy ?? (!paused && !outage.isSlow && "Retrying.")),
+    missing && notice("missing", missing),
+  ];
+  patch(notices, lines.filter(Boolean));
+  if (!report) return;
+
+  const troubled = report.pools.filter(({ health }) => health.rank >= RANK.delayed).length;
+  const attention = troubled > 0 && el("b.bad", ` · ${troubled} ${troubled === 1 ? "needs" : "need"} attention`);
+  patch(summaryLine, [el("span", `${location.host} · ${plural(report.pools.length, "pool")}`, attention)]);
+  timeLine.textContent = clock(report.time);
+  document.title = `${troubled ? `(${troubled}) ` : ""}Pools on ${location.host}`;
 }
 
 function draw() {
-  const [tone, label] = outage ? ["bad", "Disconnected"] : isPaused ? ["off", "Paused"] : ["good", "Live"];
-  patch(connection, [badge({ tone, label })]);
-  pauseButton.textContent = isPaused ? "Resume" : "Pause";
-  main.classList.toggle("stale", outage != null);
-  outageBanner.hidden = outage == null;
-  patch(outageBanner, [
-    el("b", outage),
-    el("span", report && ` These figures are from ${clock(report.time)}.`, " Retrying."),
-  ]);
-  if (!report) return;
-
-  const troubled = [...histories.values()].filter(({ points }) => points.at(-1).health.rank > 0).length;
-  const attention = troubled > 0 && el("b.bad", ` · ${troubled} ${troubled === 1 ? "needs" : "need"} attention`);
-  patch(summaryLine, [el("span", `${location.host} · ${plural(report.pools.length, "pool")}`, attention)]);
-  document.title = `${troubled ? `(${troubled}) ` : ""}Pools on ${location.host}`;
-  patch(main, drawPools());
+  const report = shownReport();
+  keepingPlace(() => {
+    drawHeader(report);
+    main.classList.toggle("stale", outage != null && !paused);
+    if (report) patch(main, overview(report, filter));
+  });
+  if (report && !outage) loadHistory(report);
 }
 
-async function fetchReport() {
-  try {
-    const response = await fetch(SOURCE, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    return response.ok
-      ? { fresh: await response.json() }
-      : { fault: `The service answered with status ${response.status}.` };
-  } catch {
-    return { fault: "The service is not answering." };
+/** Fills in the past of the open cards, one after another. */
+async function loadHistory(report) {
+  const wanting = report.pools.filter(({ name, haveGap }) => haveGap && foldChoices.get(poolKey(name)));
+  if (isLoadingHistory || wanting.length === 0) return;
+  isLoadingHistory = true;
+  let hasLoaded = false;
+  for (const { name } of wanting) {
+    const { data } = await ask(`?${new URLSearchParams({ history: name })}`);
+    if (!data) continue;
+    for (const each of [latest, shownReport()]) {
+      const pool = each.pools.find((pool) => pool.name === name);
+      const until = data.history.filter(({ time }) => time <= each.time);
+      if (pool) Object.assign(pool, { points: spliced(pool.points, until), haveGap: false });
+    }
+    hasLoaded = true;
   }
+  // While the flag is still set, so that a request that failed waits for the next poll.
+  if (hasLoaded) draw();
+  isLoadingHistory = false;
 }
 
 async function poll(pause) {
-  const { fresh, fault } = isPaused ? {} : await fetchReport();
+  const slow = setTimeout(() => {
+    outage ??= { fault: "The service is slow to answer.", isSlow: true };
+    draw();
+  }, SLOW_MS);
+  const { data, ...fault } = await ask();
+  clearTimeout(slow);
   setTimeout(poll, pause, POLL_MS);
-  if (isPaused) return;
-  outage = fault;
-  if (fresh) {
-    remember(fresh);
-    report = fresh;
+  outage = data ? null : fault;
+  const isFirst = data && !latest;
+  if (data) latest = withHealth(withHistory(data, latest), latest);
+  if (data && !paused) openWorstCards(latest.pools);
+  if (isFirst || (missing && !addressed(shownReport()).missing)) goToAddress();
+  else draw();
+}
+
+function goToAddress() {
+  if (!latest) return;
+  const target = addressed(shownReport());
+  missing = target.missing;
+  if (target.keys.length > 0) {
+    for (const input of main.querySelectorAll("input")) input.value = "";
+    filter = "";
   }
+  target.keys.forEach((key) => foldChoices.set(key, true));
+  draw();
+  if (target.keys.length > 0) focusFold(target.keys.at(-1));
+}
+
+function showCopied(key) {
+  copied = key;
   draw();
 }
 
-function setFold(key, isOpen) {
-  foldChoices.set(key, isOpen);
-  draw();
-}
+addEventListener("hashchange", goToAddress);
 
 main.addEventListener("click", (event) => {
-  const details = event.target.closest("summary")?.parentNode;
-  const key = event.target.closest(".chip")?.dataset.key;
-  if (details) {
+  const [summary, link, copy] = ["summary", "a", ".copy"].map((selector) => event.target.closest(selector));
+  if (summary) {
     event.preventDefault();
-    setFold(details.dataset.key, !details.open);
-  } else if (key) {
-    setFold(key, true);
-    [...main.children].find((card) => card.dataset.key === key).scrollIntoView();
+    foldChoices.set(summary.parentNode.dataset.key, !summary.parentNode.open);
+    draw();
+  } else if (link?.hash === location.hash) {
+    // The address does not change, so there is no event for it.
+    event.preventDefault();
+    goToAddress();
+  } else if (copy && copyText(copy.dataset.text)) {
+    showCopied(copy.dataset.key);
+    setTimeout(showCopied, COPIED_MS, null);
   }
 });
 
-function followPointer({ target, clientX }) {
-  const box = target.closest(".chart svg")?.getBoundingClientRect();
-  if (!box && !pointer) return;
-  pointer = box && { key: target.closest(".pool").dataset.key, across: (clientX - box.left) / box.width };
+main.addEventListener("input", ({ target }) => {
+  filter = target.value;
+  draw();
+});
+
+function poolAround(node) {
+  return shownReport().pools.find(({ name }) => poolKey(name) === node.closest(".pool").dataset.key);
+}
+
+function moveCursor(to) {
+  if (to?.name === cursor?.name && to?.time === cursor?.time) return;
+  cursor = to;
   draw();
 }
-main.addEventListener("pointermove", followPointer);
-main.addEventListener("pointerleave", followPointer);
+
+/** Whether the pointer put the cursor where it is. One that keys or a tap put there stays when the mouse moves. */
+let isPointing = false;
+
+function followPointer({ type, target, clientX, pointerType }) {
+  const box = target.closest(".plot")?.getBoundingClientRect();
+  if (box) moveCursor(cursorAt(poolAround(target), (clientX - box.left) / box.width));
+  else if (isPointing || type === "pointerdown") moveCursor(null);
+  isPointing = box != null && pointerType === "mouse";
+}
+for (const type of ["pointerdown", "pointermove", "pointerleave"]) main.addEventListener(type, followPointer);
+
+main.addEventListener("keydown", (event) => {
+  const isOurs = event.target.matches(".charts") && !(event.altKey || event.ctrlKey || event.metaKey);
+  const to = isOurs ? cursorAfter(poolAround(event.target), event) : undefined;
+  if (to === undefined) return;
+  event.preventDefault();
+  isPointing = false;
+  moveCursor(to);
+});
+
+main.addEventListener("focusin", ({ target }) => {
+  if (cursor && !target.matches(".charts")) moveCursor(null);
+});
 
 pauseButton.addEventListener("click", () => {
-  isPaused = !isPaused;
+  paused = paused ? null : latest;
   draw();
 });
 

@@ -11,9 +11,14 @@ const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
     include_str!("format.js"),
+    include_str!("source.js"),
     include_str!("history.js"),
+    include_str!("health.js"),
+    include_str!("place.js"),
     include_str!("charts.js"),
     include_str!("tables.js"),
+    include_str!("findings.js"),
+    include_str!("episodes.js"),
     include_str!("pool.js"),
     include_str!("main.js"),
 );

@@ -1,102 +1,84 @@
-// One pool's card: what is wrong first, then the charts, then the detail.
+// The pools' cards: what is wrong first, then the charts, then the detail.
 
-/** With more pools than this, only the troubled ones start open. */
+/** With more pools than this there is a filter, and only this many troubled ones open by themselves. */
 const MOST_OPEN_CARDS = 8;
+/** A pool keeps its place in the order for this long after it improves, so that the page does not jump about. */
+const CALM_DOWN_SECONDS = 10;
 
-function poolKey(name) {
-  return JSON.stringify(["pool", name]);
-}
-
-function finding({ code, summary, evidence, culprits, advice, suggested_threads: threads }) {
-  const culprit = ({ name, call_site, running, queued }) =>
-    el(
-      "li",
-      el("b.name", name),
-      " from ",
-      callSite(call_site),
-      running + queued > 0 && el("span.faint", ` · ${amount(running)} running, ${amount(queued)} queued`),
-    );
-  return el(
-    "section.finding",
-    { "data-key": code },
-    el("header", el("h3", summary), el("code", code)),
-    el(
-      "div",
-      el("h4", "Evidence"),
-      el(
-        "ul",
-        evidence.map((fact) => el("li", fact)),
-      ),
-    ),
-    el(
-      "div",
-      culprits.length > 0 && [el("h4", "Look at"), el("ul", culprits.map(culprit))],
-      el("h4", "What to change"),
-      el("p", advice, threads != null && [" ", el("span.badge.good", `Try ${plural(threads, "thread")}`)]),
-    ),
-  );
-}
-
-function incidentList({ name, incidents }, now) {
-  const entry = (incident) => {
-    const { time, task, reason, stats, config } = incident;
-    const summary = [
-      el("span.time", clock(time)),
-      el(
-        "span",
-        el("b.name", task),
-        ` did not fit (${words(reason)}), with ${amount(stats.active_threads)} running`,
-        ` and ${amount(stats.queued)} queued`,
-      ),
-      el("span.faint", `${duration(Math.max(1, Math.round(now - time)))} ago`),
-    ];
-    const body = () => el("div.frozen", el("p.faint", settings(config)), taskNames(stats), activity(incident));
-    return fold("incident", JSON.stringify([name, time]), false, summary, body);
+/** Gives each pool its `health`, and the `standing` by which it is ordered. */
+function withHealth(report, previous) {
+  const standings = new Map(previous?.pools.map(({ name, standing }) => [name, standing]));
+  const judge = (pool) => {
+    const [now, held] = [health(pool, report.time), standings.get(pool.name)];
+    const isHeld = held?.rank > now.rank && Math.abs(report.time - held.time) < CALM_DOWN_SECONDS;
+    return { ...pool, health: now, standing: isHeld ? held : { rank: now.rank, time: report.time } };
   };
-  const note = "the pool as it was when it began to turn work away";
-  return incidents.length > 0 && panel("incidents", "Incidents", note, [...incidents].reverse().map(entry));
+  return { ...report, pools: report.pools.map(judge).sort((a, b) => b.standing.rank - a.standing.rank) };
+}
+
+/** A card never closes by itself, since it may be being read. */
+function openWorstCards(pools) {
+  const least = pools.length > MOST_OPEN_CARDS ? RANK.recovered : RANK.well;
+  for (const { name, health } of pools.slice(0, MOST_OPEN_CARDS)) {
+    if (health.rank >= least && !foldChoices.has(poolKey(name))) foldChoices.set(poolKey(name), true);
+  }
 }
 
 function describe({ stats, config }) {
-  const alive = Object.entries(stats.pools).reduce(
-    (sum, [state, count]) => sum + (state === "terminated" ? 0 : count),
-    0,
-  );
-  return [
-    stats.state,
+  const alive = sum(Object.entries(stats.pools), ([state, count]) => (state === "terminated" ? 0 : count));
+  const isEnding = !["running", "terminated"].includes(stats.state);
+  return line([
+    isEnding && `shutting down, with ${amount(stats.active_threads)} running and ${amount(stats.queued)} queued`,
     alive > 1 && `${alive} pools added up`,
-    stats.scheduled != null ? `${plural(stats.core_threads, "thread")} · scheduled` : config && settings(config),
+    config && settings(config, stats),
     stats.blocked_submitters > 0 && `${plural(stats.blocked_submitters, "submitter")} blocked`,
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  ]);
 }
 
-function card(pool, report, pointer) {
-  const history = histories.get(pool.name);
-  const { health } = history.points.at(-1);
-  const opens = recentRank(history) >= (report.pools.length > MOST_OPEN_CARDS ? 1 : 0);
-  const summary = [el("h2.name", pool.name), badge(health), el("span.settings", describe(pool))];
-  const key = poolKey(pool.name);
-  return fold(`pool.is-${health.tone}`, key, opens, summary, () =>
+function card(pool, { time, buckets }) {
+  const summary = [el("h2.name", pool.name), badge(pool.health), el("span.settings", describe(pool))];
+  return fold(`pool.is-${pool.health.tone}`, poolKey(pool.name), summary, () =>
     el(
       "div.body",
-      pool.findings.map(finding),
-      charts(history.points, pointer?.key === key ? pointer.across : null),
-      periodicJobs(pool, report.time),
-      taskNames(pool.stats),
+      currentFindings(pool, time),
+      charts(pool),
+      episodeList(pool, time),
+      periodicJobs(pool, time),
+      taskNames(pool.stats, buckets),
       activity(pool),
-      incidentList(pool, report.time),
     ),
   );
 }
 
-function chip({ name }) {
-  const { health } = histories.get(name).points.at(-1);
+function chip({ name, health }) {
   return el(
-    `button.chip.is-${health.tone}`,
-    { type: "button", "data-key": poolKey(name) },
+    `a.chip.is-${health.tone}`,
+    { href: address(name), "data-key": poolKey(name) },
     el("b.name", name),
     el(`span.${health.tone}`, health.label),
   );
+}
+
+function noPools() {
+  const hint = "A pool appears here as soon as it is built. If you expected one, check that it joined the ";
+  return el(
+    "div.empty",
+    el("h2", "No pools yet"),
+    el("p", hint, el("code", "Registry"), " that these routes were given."),
+  );
+}
+
+/** All that is below the header. `filter` is a part of the names to show. */
+function overview(report, filter) {
+  if (report.pools.length === 0) return [noPools()];
+  const pools = report.pools.filter(({ name }) => name.toLowerCase().includes(filter.trim().toLowerCase()));
+  const search = { type: "search", placeholder: "Filter by name", "aria-label": "Filter the pools by name" };
+  const index = el(
+    "nav",
+    { "aria-label": "Pools" },
+    (report.pools.length > MOST_OPEN_CARDS || filter !== "") && el("input", search),
+    el("div.chips", pools.length > 0 ? pools.map(chip) : el("p.faint", "No pool has that in its name.")),
+  );
+  const cards = pools.map((pool) => card(pool, report));
+  return [lately(report.pools, report.time), report.pools.length > 1 && index, ...cards].filter(Boolean);
 }

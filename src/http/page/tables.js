@@ -1,4 +1,6 @@
-// The lists under a pool's charts, and inside an incident.
+// The lists under a pool's charts, and inside an episode.
+
+const TASKS_LISTED = 20;
 
 /** A column is a heading, the classes of its cells, and a function from a row to a cell's content. */
 function table(columns, rows) {
@@ -19,7 +21,7 @@ function table(columns, rows) {
         rows.map((row) =>
           el(
             "tr",
-            columns.map(([, classes, cell]) => el(`td.${classes}`, cell(row))),
+            columns.map(([heading, classes, cell]) => el(`td.${classes}`, { "data-label": heading }, cell(row))),
           ),
         ),
       ),
@@ -44,73 +46,77 @@ function callSite(path) {
   return el("code", { title: path }, path.split(/[\\/]/).slice(-2).join("/"));
 }
 
-function taskNames({ tasks }) {
-  const rejected = (task) => Object.values(task.rejected).reduce((sum, count) => sum + count, 0);
-  const used = tasks.filter((task) => task.accepted + rejected(task) > 0);
-  used.sort((a, b) => b.accepted - a.accepted);
-  return (
-    used.length > 0 &&
-    panel(
-      "names",
-      "Task names",
-      "counts since the start",
-      table(
-        [
-          ["Task", "name", (task) => task.name],
-          ["Running", "num", (task) => tally(task.running)],
-          ["Queued", "num", (task) => tally(task.queued, "warn")],
-          ["Succeeded", "num", (task) => tally(task.finished.succeeded)],
-          ["Failed", "num", (task) => tally(task.finished.failed + task.finished.panicked, "bad")],
-          ["Rejected", "num", (task) => tally(rejected(task), "bad")],
-          ["Run p50", "num", (task) => duration(task.run_time.p50_seconds)],
-          ["Run p99", "num", (task) => duration(task.run_time.p99_seconds)],
-        ],
-        used,
-      ),
-    )
-  );
+/** The bucket's lower bound: all that the histogram knows for sure, and never more than the longest duration in it. */
+function quantile(share, { count, buckets: cumulative }, bounds) {
+  if (count === 0) return NOTHING;
+  const bucket = cumulative.findIndex((below) => below >= share * count);
+  // In minutes, a bound would gain digits.
+  const bound = (seconds) => (seconds < 60 ? duration(seconds) : `${seconds} s`);
+  return bucket === 0 ? `under ${bound(bounds[0])}` : `over ${bound(bounds[bucket - 1])}`;
 }
 
-function jobHealth({ name, schedule, run_time }, findings, now) {
-  const blames = ({ code, culprits }) => code === "schedule_failing" && culprits.some((task) => task.name === name);
-  if (schedule.period_seconds == null) return { tone: "off", label: "Ended" };
-  if (schedule.active === 0) return { tone: "bad", label: "Stopped by a panic" };
-  if (findings.some(blames)) return { tone: "bad", label: "Failing" };
-  const silence = now - (schedule.last_success ?? schedule.start ?? now);
-  if (silence > 1 + 2 * (schedule.period_seconds + (run_time.p99_seconds ?? 0)))
-    return { tone: "warn", label: "Overdue" };
-  return schedule.last_success ? { tone: "good", label: "Healthy" } : { tone: "off", label: "No success yet" };
+/** Columns of counts, each a heading, a tone and a function of a row. The rows end with their total if there are several. */
+function countTable(rows, nameOf, counts, others = []) {
+  const total = {};
+  const column = ([heading, tone, count]) => [
+    heading,
+    "num",
+    (row) => tally(row === total ? sum(rows, count) : count(row), tone),
+  ];
+  const other = ([heading, cell]) => [heading, "num", (row) => row !== total && cell(row)];
+  const name = ["Task", "name", (row) => (row === total ? el("span.faint", "Total") : nameOf(row))];
+  return table([name, ...counts.map(column), ...others.map(other)], rows.length > 1 ? [...rows, total] : rows);
 }
 
-function periodicJobs({ stats, findings }, now) {
-  const jobs = stats.tasks.filter((task) => task.schedule);
-  return (
-    jobs.length > 0 &&
-    panel(
-      "jobs",
-      "Periodic jobs",
-      `${plural(stats.scheduled ?? 0, "task")} not yet due`,
-      table(
-        [
-          ["Job", "name", (job) => job.name],
-          ["Health", "", (job) => badge(jobHealth(job, findings, now))],
-          [
-            "Last success",
-            "num",
-            ({ schedule }) => (schedule.last_success ? `${duration(now - schedule.last_success)} ago` : "never"),
-          ],
-          ["Period", "num", (job) => duration(job.schedule.period_seconds)],
-          ["Missed ticks", "num", (job) => tally(job.schedule.missed_ticks, "warn")],
-        ],
-        jobs,
-      ),
-    )
-  );
+function taskNames({ tasks }, bounds) {
+  const used = tasks.filter((task) => task.accepted + sum(Object.values(task.rejected)) > 0);
+  // By name, since an order by count would change under the reader.
+  used.sort((a, b) => a.name.localeCompare(b.name));
+  const ifAny = (column) => (used.some(column[2]) ? [column] : []);
+  const lost = (task) => refusals(task).rejected + task.finished.evicted + task.finished.expired;
+  const late = (task) =>
+    sum(Object.entries(task.rejected), ([way, count]) => (way.startsWith("shutdown/") ? count : 0));
+  const counts = [
+    ["Running", "", (task) => task.running],
+    ["Queued", "warn", (task) => task.queued],
+    ...ifAny(["Of them held", "warn", (task) => task.held]),
+    ["Succeeded", "", (task) => task.finished.succeeded],
+    ["Failed", "bad", failures],
+    ...ifAny(["Interrupted", "warn", (task) => task.finished.interrupted]),
+    ["Lost", "bad", lost],
+    ...ifAny(["Rejected", "bad", (task) => refusals(task).rejected]),
+    ...ifAny(["Evicted", "bad", (task) => task.finished.evicted]),
+    ...ifAny(["Expired", "bad", (task) => task.finished.expired]),
+    ...ifAny(["Left to the submitter", "warn", (task) => refusals(task).diverted]),
+    ...ifAny(["Refused after shutdown", "warn", late]),
+  ];
+  const times = [
+    ["Mean run", ({ run_time: { count, sum_seconds } }) => duration(count ? sum_seconds / count : null)],
+    ["Run p99", (task) => quantile(0.99, task.run_time, bounds)],
+  ];
+  const content = () => countTable(used, (task) => task.name, counts, times);
+  return used.length > 0 && panel("names", "Task names", "since the start", content());
 }
 
-function taskList(kind, title, tasks, total) {
-  const note =
-    total > tasks.length ? `oldest ${tasks.length} of ${amount(total)}` : tasks.length > 0 && amount(tasks.length);
+function periodicJobs(pool, now) {
+  const jobs = pool.stats.tasks.filter((task) => task.schedule);
+  const lastSuccess = ({ schedule }) =>
+    schedule.last_success ? `${duration(now - schedule.last_success)} ago` : "never";
+  const columns = [
+    ["Job", "name", (job) => job.name],
+    ["Health", "state", (job) => badge(jobHealth(job, pool, now))],
+    ["Last success", "num", lastSuccess],
+    ["Period", "num", (job) => duration(job.schedule.period_seconds)],
+    ["Missed ticks", "num", (job) => tally(job.schedule.missed_ticks, "warn")],
+  ];
+  const note = `${plural(pool.stats.scheduled ?? 0, "task")} not yet due`;
+  return jobs.length > 0 && panel("jobs", "Periodic jobs", note, table(columns, jobs));
+}
+
+/** The list and `total` are read a moment apart, so the total is given only for a list that was cut. */
+function taskList(kind, title, tasks, total, remark) {
+  const isCut = tasks.length === TASKS_LISTED && total > TASKS_LISTED;
+  const note = line([isCut && `oldest ${tasks.length} of ${amount(total)}`, remark]);
   const columns = [
     ["Task", "name", (task) => el("span", { title: task.thread && `on ${task.thread}` }, task.name)],
     ["From", "site", (task) => callSite(task.call_site)],
@@ -124,16 +130,18 @@ function eventTone({ kind, outcome, reason }) {
   return kind === "task_finished" || ["spawn", "limit", "panic"].includes(reason) ? "warn" : "";
 }
 
+/** The details of a folded event are those of its first occurrence, so that is the time beside them. */
 function eventList(events) {
-  const line = ({ line, event, count }) => [
+  const text = ({ line, event, count, last_time }) => [
     el(`span.${eventTone(event)}`, line),
-    count > 1 && el("span.repeats", `×${amount(count)}`),
+    count > 1 && [" ", el("span.repeats", `first of ${amount(count)}, last at ${clock(last_time, TIME_OF_DAY)}`)],
   ];
   const columns = [
-    ["Last at", "time", (entry) => clock(entry.last_time)],
-    ["Event", "event", line],
+    ["At", "time", (entry) => clock(entry.event.time, TIME_OF_DAY)],
+    ["Event", "event", text],
   ];
-  const content = events.length ? table(columns, [...events].reverse()) : el("p.faint", "None yet.");
+  const newestFirst = [...events].reverse().sort((a, b) => b.event.time - a.event.time);
+  const content = events.length ? table(columns, newestFirst) : el("p.faint", "None yet.");
   return panel("events", "Recent events", "newest first", content);
 }
 
@@ -142,7 +150,13 @@ function activity({ stats, running, queued, events }) {
   return el(
     "div.activity",
     taskList("running", "Running", running, stats.active_threads),
-    taskList("queued", "Queued", queued, stats.queued),
+    taskList(
+      "queued",
+      "Queued",
+      queued,
+      stats.queued,
+      stats.held > 0 && `${amount(stats.held)} held by a limit or key`,
+    ),
     eventList(events),
   );
 }

@@ -1,4 +1,4 @@
-//! `/pools` in a real browser.
+//! The page over real pools.
 
 use std::time::Duration;
 
@@ -22,11 +22,22 @@ fn show(registry: &Registry) -> (Browser, Host) {
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn the_charts_draw_and_follow_the_pool() {
+    follow_a_pool(true);
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_pool_with_no_monitor_has_charts_from_when_the_page_was_opened() {
+    follow_a_pool(false);
+}
+
+fn follow_a_pool(monitor: bool) {
     let (registry, gate) = (Registry::new(), Gate::default());
-    let pool = ThreadPool::fixed("work", 2).queue(Queue::Bounded(7)).registry(&registry).build().unwrap();
+    let pool =
+        ThreadPool::fixed("work", 2).queue(Queue::Bounded(7)).monitor(monitor).registry(&registry).build().unwrap();
     let (browser, _host) = show(&registry);
-    browser.expect("texts('.chart h3')", json!(["Threads", "Queue", "Throughput", "Rejections", "Wait"]));
-    browser.expect("texts('figcaption b')", json!(["0", "0", "0/s", "0/s", "–"]));
+    browser.expect("texts('.chart h3')", json!(["Threads", "Queue", "Throughput", "Lost work", "Wait"]));
+    browser.expect("texts('figcaption b')", json!(["0", "0", "0/s", "0/s", "0 s"]));
 
     (0..9).for_each(|_| pool.task("hold").execute(gate.task()).unwrap());
     browser.expect("texts('figcaption b').slice(0, 2)", json!(["2", "7"]));
@@ -37,7 +48,7 @@ fn the_charts_draw_and_follow_the_pool() {
     let has_risen = "(line) => line.getBBox().y < 100 && line.getAttribute('d') !== ''";
     browser.expect(&format!("all('.chart .line.filled').map({has_risen})"), json!(vec![true; 5]));
 
-    browser.click(".chart svg");
+    browser.click(".plot");
     browser.expect("all('.cursor').length", json!(5));
     browser.click("#pause");
     browser.expect("[all('.cursor').length, texts('#connection')]", json!([0, ["Paused"]]));
@@ -74,6 +85,7 @@ fn trouble_comes_first_and_an_opened_incident_stays_open() {
     browser
         .expect("texts('.pool > summary :is(h2, .badge)')", json!(["jammed", "Stuck task", "a calm one", "Healthy"]));
     browser.expect("texts('.body > .finding:first-child :is(header code, .name)')[0]", json!("stuck_task"));
+    browser.click(".episode > summary");
     browser.expect(NEEDS_ATTENTION, json!([" · 1 needs attention"]));
     browser.click(".incident summary");
     gate.open();
@@ -130,27 +142,4 @@ fn it_says_when_there_are_no_pools_and_when_the_service_has_gone() {
     let restarted = http::serve(&Registry::new(), address).unwrap();
     browser.expect(status, json!(["Live", "No pools yet"]));
     restarted.stop();
-}
-
-#[test]
-#[ignore = "needs chromium and chromedriver"]
-fn it_fits_a_phone_and_follows_the_colour_scheme() {
-    let (registry, gate) = (Registry::new(), Gate::default());
-    let (browser, _host) = show(&registry);
-    let _pools = (jam(&"w".repeat(128), 1, &registry, &gate), jam("short", 1, &registry, &gate));
-    browser.expect("all('.finding').length", json!(2));
-    browser.emulate(
-        "setDeviceMetricsOverride",
-        json!({"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": true}),
-    );
-    browser.expect("document.documentElement.scrollWidth", json!(360));
-    gate.open();
-
-    for (scheme, is_light) in [("dark", false), ("light", true)] {
-        browser.emulate("setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}));
-        browser.expect(
-            r"getComputedStyle(document.documentElement).backgroundColor.match(/\d+/)[0] > 127",
-            json!(is_light),
-        );
-    }
 }

@@ -1,0 +1,75 @@
+// A pool's state and a job's, in a few words.
+
+const FINDING_LABELS = {
+  pool_deadlock: "Deadlock between pools",
+  self_deadlock: "Deadlocked",
+  spawn_failing: "Cannot start threads",
+  shutdown_held: "Shutdown held up",
+  held_back: "Held by a limit or key",
+  callers_held: "Submitters held up",
+  cpu_starved: "Starved of CPU",
+  saturated_cpu: "Saturated: CPU",
+  saturated_blocked: "Saturated: blocked",
+  schedule_failing: "Job failing",
+};
+const STOPPED = ["pool_deadlock", "self_deadlock", "stalled"];
+/** A higher rank is shown first. From `delayed` up, a pool needs attention. */
+const RANK = { over: -1, well: 0, blemished: 1, recovered: 2, delayed: 3, losing: 4, diagnosed: 5, stopped: 6 };
+/** A job that has failed this share of its runs is not called healthy, however long ago that was. */
+const FAILING_SHARE = 0.05;
+
+function findingLabel({ code }) {
+  return FINDING_LABELS[code] ?? capitalized(words(code));
+}
+
+function health(pool, now) {
+  const { stats, config, findings, episodes } = pool;
+  const state = (rank, tone, label) => ({ rank: RANK[rank], tone, label });
+  if (findings.length > 0) {
+    return state(STOPPED.includes(findings[0].code) ? "stopped" : "diagnosed", "bad", findingLabel(findings[0]));
+  }
+  if (stats.state === "terminated") return state("over", "off", "Terminated");
+  if (stats.state !== "running") return state("delayed", "warn", "Shutting down");
+
+  const { rejected, dropped, failed, busy, size } = present(pool);
+  const isOngoing = episodes.some(({ end }) => end == null);
+  // Evictions from an expected backlog open no episode.
+  if (rejected > 0 || (dropped > 0 && (isOngoing || !config?.expect_backlog)))
+    return state("losing", "bad", "Losing work");
+  const isLate = config && stats.oldest_queued_seconds >= settingSeconds(config.wait_target);
+  if ((isLate || stats.blocked_submitters > 0) && !config?.expect_backlog) {
+    const isHeld = stats.held > 0 && stats.held >= stats.queued;
+    return state("delayed", "warn", isHeld ? FINDING_LABELS.held_back : "Queueing");
+  }
+  if (isOngoing) return state("recovered", "warn", "Recovering");
+  if (episodes.some(({ end }) => end > now - HISTORY_SECONDS)) return state("recovered", "warn", "Recovered");
+  const job = stats.tasks.find((task) => task.schedule && jobHealth(task, pool, now).tone === "warn");
+  if (job) return state("blemished", "warn", isOverdue(job, now) ? "Job overdue" : "Some runs fail");
+  if (failed > 0) return state("blemished", "warn", "Some runs fail");
+  return state("well", "good", busy > 0.8 * size ? "Busy" : "Healthy");
+}
+
+function failures({ finished }) {
+  return finished.failed + finished.panicked;
+}
+
+function isOverdue({ schedule, run_time }, now) {
+  const silence = now - (schedule.last_success ?? schedule.start ?? now);
+  return silence > 1 + 2 * (schedule.period_seconds + (run_time.p99_seconds ?? 0));
+}
+
+function jobHealth(job, { findings, events }, now) {
+  const { name, schedule } = job;
+  const blames = ({ code, culprits }) => code === "schedule_failing" && culprits.some((task) => task.name === name);
+  if (schedule.period_seconds == null) return { tone: "off", label: "Ended" };
+  if (schedule.active === 0) return { tone: "bad", label: "Stopped by a panic" };
+  if (findings.some(blames)) return { tone: "bad", label: "Failing" };
+  if (isOverdue(job, now)) return { tone: "warn", label: "Overdue" };
+  const isRecentFailure = ({ event, last_time }) =>
+    event.task === name && ["failed", "panicked"].includes(event.outcome) && last_time > now - HISTORY_SECONDS;
+  const [failed, runs] = [failures(job), failures(job) + job.finished.succeeded + job.finished.interrupted];
+  if (failed > 0 && (failed >= FAILING_SHARE * runs || events.some(isRecentFailure))) {
+    return { tone: "warn", label: `Failed ${amount(failed)} of ${plural(runs, "run")}` };
+  }
+  return schedule.last_success ? { tone: "good", label: "Healthy" } : { tone: "off", label: "No success yet" };
+}

@@ -1,0 +1,9 @@
+//! `/pools` in a real browser. `live` shows it real pools, and the rest a canned report.
+
+mod access;
+mod canned;
+mod connection;
+mod figures;
+mod live;
+mod past;
+mod sharing;
