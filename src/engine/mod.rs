@@ -154,9 +154,11 @@ impl Engine {
     }
 
     /// Runs the observers, so no lock may be held.
-    #[inline]
+    #[inline(always)]
     fn notify(&self, events: impl IntoIterator<Item = PendingEvent>) {
-        events.into_iter().for_each(|event| self.events.notify(&event, &self.guard));
+        for event in events {
+            self.events.notify(&event, &self.guard);
+        }
     }
 
     /// Records an event and runs the observers, so no lock may be held.

@@ -16,3 +16,13 @@ pub(crate) use backend::*;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub(crate) use wait::{Deadline, Signal, Waiter, until_woken};
+
+/// How many of the CPU's pauses a spin leaves between polls. Each poll takes a cache line from the thread that is about to
+/// write it.
+#[derive(Clone, Copy)]
+pub(crate) enum Pace {
+    /// Someone may be waiting for us.
+    Eager = 4,
+    /// Tasks that nobody waits for are coming fast. Their producer goes faster if it is left alone to queue a batch.
+    Patient = 96,
+}

@@ -8,7 +8,7 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize
 pub(crate) use std::thread::{self, JoinHandle, Thread, yield_now};
 
 pub(crate) use super::counter::counter_nanos;
-pub(crate) use super::spin::spin_until;
+pub(crate) use super::spin::{note_long_run, spin_at, spin_until};
 
 /// A lock that is held for a few instructions and almost never contended. Releasing it is a plain store, where a lock
 /// that parks needs an atomic update. A thread that finds it taken yields, as it does in `SegQueue`.

@@ -6,9 +6,11 @@
 
 use std::cell::Cell;
 
+use super::Pace;
 use super::counter::counter_nanos;
 
-const POLLS: usize = 48;
+/// How long a spin lasts, in the CPU's pauses.
+const PAUSES: usize = 192;
 const YIELDS: usize = 6;
 /// After spins that fail one after another, up to this many are left out before the next is tried.
 const MOST_SPINS_SKIPPED: u32 = 64;
@@ -32,20 +34,30 @@ std::thread_local! {
 
 /// Polls `ready` for a few microseconds at most. False if the caller should park.
 #[inline]
-pub(crate) fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
-    EXPERIENCE.with(|experience| experience.spin(&mut ready) || experience.yield_until(&mut ready))
+pub(crate) fn spin_until(ready: impl FnMut() -> bool) -> bool {
+    spin_at(Pace::Eager, ready)
+}
+
+#[inline]
+pub(crate) fn spin_at(pace: Pace, mut ready: impl FnMut() -> bool) -> bool {
+    EXPERIENCE.with(|experience| experience.spin(pace, &mut ready) || experience.yield_until(&mut ready))
+}
+
+/// Says that this thread has just had a long run of work. So a time slice that it gave away went to its own producer, and
+/// was not lost.
+pub(crate) fn note_long_run() {
+    EXPERIENCE.with(|experience| experience.no_yield_until.set(0));
 }
 
 impl Experience {
     #[inline]
-    fn spin(&self, ready: &mut impl FnMut() -> bool) -> bool {
+    fn spin(&self, pace: Pace, ready: &mut impl FnMut() -> bool) -> bool {
         if let Some(left) = self.spins_to_skip.get().checked_sub(1) {
             self.spins_to_skip.set(left);
             return false;
         }
-        let is_ready = (0..POLLS).any(|_| {
-            // Each poll takes a cache line from the thread that is about to write it.
-            (0..4).for_each(|_| std::hint::spin_loop());
+        let is_ready = (0..PAUSES / pace as usize).any(|_| {
+            (0..pace as usize).for_each(|_| std::hint::spin_loop());
             ready()
         });
         self.last_skip.set(if is_ready { 0 } else { (2 * self.last_skip.get() + 1).min(MOST_SPINS_SKIPPED) });

@@ -65,23 +65,46 @@ pub(crate) fn offer_plain(
     closure: &mut Option<Closure>,
     (site, name, priority): (Site, NameId, Priority),
 ) -> Result<(), Refused> {
-    let sizes = engine.limits.sizes();
+    let tag = Tag::new(name, priority);
+    if Context::is_wanted(&engine.propagators) || engine.events.has_listeners() {
+        return offer_plain_observed(engine, closure, site, tag);
+    }
+    offer_new::<false>(engine, closure, site, tag, Attachments::default())
+}
+
+#[inline(never)]
+fn offer_plain_observed(engine: &Engine, closure: &mut Option<Closure>, site: Site, tag: Tag) -> Result<(), Refused> {
     let mut attachments = Attachments::default();
     capture_context(engine, &mut attachments);
-    let (stamp, mut tag) = (Stamp::now(), Tag::new(name, priority));
+    offer_new::<true>(engine, closure, site, tag, attachments)
+}
+
+#[inline(always)]
+fn offer_new<const MAY_HAVE_LISTENERS: bool>(
+    engine: &Engine,
+    closure: &mut Option<Closure>,
+    site: Site,
+    mut tag: Tag,
+    attachments: Attachments,
+) -> Result<(), Refused> {
+    let (stamp, sizes) = (Stamp::now(), engine.limits.sizes());
     let entry =
         |tag| Entry { body: Body::Plain(closure.take().expect("a closure is given")), site, stamp, tag, attachments };
     let needs_watchdog = sizes.has_timeouts() && !engine.watchdog.is_started();
-    if needs_watchdog || sizes.has_task_limits() && engine.holding.turns.is_limited(name) {
+    if needs_watchdog || sizes.has_task_limits() && engine.holding.turns.is_limited(tag.name()) {
         return offer(engine, entry(tag));
     }
     match decider(engine).decide(sizes, Attempt::default()) {
         Decision::Queue(permit, sizes) => {
-            let accepted = record_accepted(engine, name);
+            engine.counters.count_accepted(tag.name());
+            let is_heard = MAY_HAVE_LISTENERS && engine.events.has_listeners();
+            let accepted = is_heard.then(|| record_accepted_event(engine, tag.name()));
             tag.set_permit(permit);
             engine.queue.push_new(tag.lane(), || entry(tag));
             after_push(engine, stamp, sizes);
-            engine.notify(accepted);
+            if let Some(event) = &accepted {
+                engine.events.notify(event, &engine.guard);
+            }
             Ok(())
         }
         decision => carry_out(engine, decision, entry(tag), Caller::MayBlock),

@@ -13,8 +13,11 @@ use crate::engine::deadlines::CachedPeriod;
 use crate::engine::holding::{schedule, turn_taking};
 use crate::engine::state::waits;
 use crate::raw::{PreciseTimers, ThreadProbe};
-use crate::sync::{now, spin_until};
+use crate::sync::{Pace, note_long_run, now, spin_at};
 use crate::task::Entry;
+
+/// This many tasks in a row make up for a time slice that was given away before them.
+const LONG_STREAK: u64 = 256;
 
 /// `Some` once the worker has left the pool.
 pub(super) type Exit<'a> = Option<Exited<'a>>;
@@ -161,7 +164,12 @@ impl<'a> WorkerLoop<'a> {
         if engine.limits.sizes().has_task_limits() && turn_taking::review_uncounted_runs(engine) {
             return false;
         }
-        if self.begin_search() && spin_until(|| !engine.queue.is_empty()) {
+        if self.streak >= LONG_STREAK {
+            note_long_run();
+        }
+        // `last_end` is known only after a task with no handle.
+        let pace = if last_end.is_some() && self.streak > 1 { Pace::Patient } else { Pace::Eager };
+        if self.begin_search() && spin_at(pace, || !engine.queue.is_empty()) {
             return false;
         }
         if !self.is_free {

@@ -36,3 +36,9 @@ pub(crate) use per_thread;
 pub(crate) fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
     ready()
 }
+
+pub(crate) fn spin_at(_: super::Pace, ready: impl FnMut() -> bool) -> bool {
+    spin_until(ready)
+}
+
+pub(crate) fn note_long_run() {}
