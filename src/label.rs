@@ -205,7 +205,8 @@ labelled! {
         /// The task needed a new thread, which did not start.
         SpawnFailed = "spawn_failed",
         /// As many tasks of its name or key are waiting as [`limit_queued`](crate::Config::limit_queued) or
-        /// [`limit_queued_per_key`](crate::Config::limit_queued_per_key) allows.
+        /// [`limit_queued_per_key`](crate::Config::limit_queued_per_key) allows. Or a hand-off pool,
+        /// which holds nothing, cannot run it yet because of its key or its running limit.
         Limited = "limited",
     }
 }

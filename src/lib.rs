@@ -92,6 +92,10 @@ struct SettingsPage;
 #[doc = include_str!("../docs/monitor.md")]
 struct MonitorPage;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/remedies.md")]
+struct RemediesPage;
+
 // For `tests/support`, which the unit tests share.
 #[cfg(test)]
 extern crate self as glasspool;

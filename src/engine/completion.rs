@@ -10,7 +10,7 @@
 //! 6. It counts as settled, for `wait_idle`, and the pool ends if this was the last thing that it waited for.
 //!
 //! A task that runs goes through these in `workers::run`, or in [`Owner::account_for`] below. Any other is first
-//! [`Removed`], which is step 1, and then finished. For it, step 4 comes before 3, since it never began.
+//! [`Removed`], which is step 1, and then finished. For it, step 4 comes before 2 and 3, since it never began.
 
 use std::sync::Arc;
 use std::time::Duration;

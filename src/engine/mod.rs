@@ -4,7 +4,7 @@
 //! nothing of the engine, and answers with a value that says what to do next. The *procedures*, which are the free
 //! functions in these modules, take the engine, ask the components, and carry out what they say.
 //!
-//! No user code runs under a lock. Where locks nest, the order is: a pending spawn, the worker set, the timers or the
+//! No user code runs under a lock. Where locks nest, the order is: the settings, a pending spawn, the worker set, the timers or the
 //! turns, a periodic job, the tombstone sweep, a lane's front, a task's control, and then all others.
 
 pub(crate) mod admission;

@@ -96,13 +96,6 @@ fn read_holding(engine: &Engine, stats: &mut Stats) {
     }
 }
 
-/// How many tasks of one name wait to start.
-pub(super) fn queued_by_name(engine: &Engine, name: NameId) -> usize {
-    let mut stats = Stats::empty(&engine.name, crate::label::RunState::Running);
-    read_workers(engine, &mut stats);
-    stats.task(&engine.names().label(name)).map_or(0, |task| task.queued)
-}
-
 #[inline(never)]
 pub(super) fn sample_depth(engine: &Engine, now: Stamp) {
     // The permits also count hand-offs, and the extra one of an eviction.

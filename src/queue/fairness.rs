@@ -1,4 +1,5 @@
-//! Choosing among priorities: the highest goes first, but none is passed over more than 16 times in a row.
+//! Choosing among priorities: the highest goes first, but none is passed over more than 16 times in a row. If two
+//! reach that together, the higher goes first and the other next.
 
 use super::LANES;
 

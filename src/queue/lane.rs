@@ -15,7 +15,7 @@ use crate::sync::{AtomicBool, CachePadded, Mutex, SegQueue, SeqCst};
 use crate::task::{Entry, Permit};
 
 #[derive(Default)]
-pub(super) struct Lane {
+pub(crate) struct Lane {
     fifo: SegQueue<Entry>,
     uses_front: CachePadded<AtomicBool>,
     front: Mutex<Front>,
@@ -52,7 +52,7 @@ pub(super) struct Step {
 
 impl Lane {
     #[inline(always)]
-    pub(super) fn push(&self, entry: Entry) {
+    pub(crate) fn push(&self, entry: Entry) {
         self.fifo.push(entry);
     }
 

@@ -14,7 +14,7 @@ pub(crate) use lane::Visit;
 use lane::{Cursor, Lane, Step};
 
 use crate::sync::{AtomicBool, AtomicI64, CachePadded, Mutex, SeqCst};
-use crate::task::{Entry, Permit, Priority};
+use crate::task::{Entry, Permit, Priority, Tag};
 
 pub(crate) const LANES: usize = 3;
 const NORMAL: usize = Priority::Normal as usize;
@@ -38,16 +38,17 @@ pub(crate) struct TaskQueue {
 impl TaskQueue {
     #[inline(always)]
     pub(crate) fn push(&self, entry: Entry) {
-        self.push_new(entry.tag.lane(), || entry);
+        self.lane_for(entry.tag).push(entry);
     }
 
-    /// Makes the entry only when its place is known. Moving one that has only just been written stalls the CPU.
+    /// The lane to push such an entry on, for a caller who makes the entry last: moving one that has only just been written
+    /// stalls the CPU.
     #[inline(always)]
-    pub(crate) fn push_new(&self, lane: usize, entry: impl FnOnce() -> Entry) {
-        if lane != NORMAL && !self.uses_priorities.load(SeqCst) {
+    pub(crate) fn lane_for(&self, tag: Tag) -> &Lane {
+        if tag.lane() != NORMAL && !self.uses_priorities.load(SeqCst) {
             self.uses_priorities.store(true, SeqCst);
         }
-        self.lanes[lane].push(entry());
+        &self.lanes[tag.lane()]
     }
 
     /// The next entry, tombstone or not. It can miss one that is being moved or contested; `is_empty` cannot.
@@ -55,7 +56,7 @@ impl TaskQueue {
         self.pop_in_place(Option::take)
     }
 
-    /// Lends what `pop` would return, for the same reason as `push_new`.
+    /// Lends what `pop` would return, for the same reason as `lane_for`.
     #[inline(always)]
     pub(crate) fn pop_in_place<T>(&self, receive: impl FnOnce(&mut Option<Entry>) -> T) -> T {
         let uses_priorities = self.uses_priorities.load(SeqCst);

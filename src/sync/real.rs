@@ -35,6 +35,11 @@ pub(crate) fn park(until: Option<Instant>) {
     }
 }
 
+/// Parks until unparked, and for no more than a moment.
+pub(crate) fn nap() {
+    thread::park_timeout(std::time::Duration::from_micros(200));
+}
+
 pub(crate) fn has_finished(thread: &JoinHandle<()>) -> bool {
     thread.is_finished()
 }

@@ -15,7 +15,7 @@ pub(crate) type Site = &'static Location<'static>;
 labelled! {
     /// Which queued tasks go first. Each level is first in, first out.
     ///
-    /// No level starves: one that has been passed over 16 times in a row goes next.
+    /// No level starves: one that has been passed over 16 times in a row goes next, or second if a higher one has too.
     #[derive(Default)]
     #[non_exhaustive]
     pub enum Priority {

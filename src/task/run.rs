@@ -1,6 +1,6 @@
 //! The steps of a task's end that run user code: its closure, and the destructors of what it leaves.
 //!
-//! A worker, a caller and a task that helps its own pool all run tasks through [`run`]. Every task that does not run is
+//! A worker, a caller and a task that helps its own pool all run tasks through [`run_in_place`]. Every task that does not run is
 //! freed by [`drop_unrun`]. `engine::completion` has the order of all the steps.
 
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl Ending {
     }
 }
 
-/// Whoever runs a task. Both methods are called inside the task's context.
+/// Whoever runs a task. All three methods are called inside the task's context.
 pub(crate) trait Runner {
     /// Called just before the closure. Gives the time that the run counts from.
     fn starting(&mut self) -> Stamp;

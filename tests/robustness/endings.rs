@@ -109,3 +109,14 @@ fn an_unwanted_result_is_dropped_inside_the_context() {
     pool.wait_idle(GUARD).unwrap();
     assert_eq!(log.take(), ["left", "result", "left"]);
 }
+
+#[test]
+fn an_interrupt_is_not_lost_with_a_worker_that_fails_to_start_after_taking_the_task() {
+    let gate = Gate::default();
+    let hook = gate.clone();
+    let pool = fixed(1).on_worker_start(move || (hook.pass(), Err("no connection")).1).build().unwrap();
+    let handle = pool.submit(|| ()).unwrap();
+    handle.interrupt();
+    gate.open();
+    assert_eq!(join(handle), Err(JoinError::Cancelled));
+}

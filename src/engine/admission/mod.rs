@@ -25,6 +25,7 @@ use crate::clock::Stamp;
 use crate::event::{EventKind, PendingEvent};
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::raw::Closure;
+use crate::sync::{SeqCst, fence};
 use crate::task::{Attachments, Body, Context, Entry, NameId, Permit, Place, Position, Priority, Site, Tag};
 
 /// A task that was not taken. Nothing has been counted for it yet.
@@ -88,11 +89,15 @@ fn offer_new<const MAY_HAVE_LISTENERS: bool>(
     attachments: Attachments,
 ) -> Result<(), Refused> {
     let (stamp, sizes) = (Stamp::now(), engine.limits.sizes());
-    let entry =
-        |tag| Entry { body: Body::Plain(closure.take().expect("a closure is given")), site, stamp, tag, attachments };
+    // Not a closure, whose captures would be one more copy.
+    macro_rules! entry {
+        () => {
+            Entry { body: Body::Plain(closure.take().expect("a closure is given")), site, stamp, tag, attachments }
+        };
+    }
     let needs_watchdog = sizes.has_timeouts() && !engine.watchdog.is_started();
     if needs_watchdog || sizes.has_task_limits() && engine.holding.turns.is_limited(tag.name()) {
-        return offer(engine, entry(tag));
+        return offer(engine, entry!());
     }
     match decider(engine).decide(sizes, Attempt::default()) {
         Decision::Queue(permit, sizes) => {
@@ -100,14 +105,14 @@ fn offer_new<const MAY_HAVE_LISTENERS: bool>(
             let is_heard = MAY_HAVE_LISTENERS && engine.events.has_listeners();
             let accepted = is_heard.then(|| record_accepted_event(engine, tag.name()));
             tag.set_permit(permit);
-            engine.queue.push_new(tag.lane(), || entry(tag));
+            engine.queue.lane_for(tag).push(entry!());
             after_push(engine, stamp, sizes);
             if let Some(event) = &accepted {
                 engine.events.notify(event, &engine.guard);
             }
             Ok(())
         }
-        decision => carry_out(engine, decision, entry(tag), Caller::MayBlock),
+        decision => carry_out(engine, decision, entry!(), Caller::MayBlock),
     }
 }
 
@@ -287,9 +292,10 @@ fn try_begin_wait(engine: &Engine, entry: &mut Entry, position: Position) -> boo
 /// Tells a worker and the watchdog about a task that was queued at `stamp`.
 #[inline(always)]
 fn after_push(engine: &Engine, stamp: Stamp, sizes: Sizes) {
-    // The fence in here also comes between the push and the watchdog's word (rule 2 in `deadlines`).
-    engine.idle.notify();
+    engine.idle.wake_for_work();
     if sizes.has_timeouts() {
+        // Rule 2 in `deadlines`.
+        fence(SeqCst);
         watchdog::look_by(engine, engine.deadlines.pool_queue_deadline(stamp));
     }
 }

@@ -100,7 +100,7 @@ pub(super) fn after_insert(engine: &Engine, watcher: Watcher, is_due: bool) {
     if is_due {
         promote_all_due(engine);
     } else if watcher == Watcher::Needed {
-        engine.idle.notify();
+        engine.idle.wake_for_work();
     }
     if engine.state.word.load().workers() == 0 {
         recovery::start_if_stranded(engine);
@@ -153,7 +153,7 @@ fn promote_until(engine: &Engine, now: Time) -> Vec<PendingEvent> {
         engine.queue.push(entry);
     }
     drop(timers);
-    engine.idle.notify();
+    engine.idle.wake_for_work();
     release_last_worker(engine);
     events
 }

@@ -102,7 +102,7 @@ fn releasing(
     turns.unlock();
     if has_released {
         before_waking();
-        engine.idle.notify();
+        engine.idle.wake_for_work();
     }
     has_released
 }

@@ -3,22 +3,26 @@
 //! A worker is running user code, *searching* (awake, and about to look at the queue) or *asleep* on a stack. The most
 //! recent sleeper is woken first, so that surplus workers reach their keep-alive. The rules:
 //!
-//! 1. Whoever adds work publishes it, fences, and then wakes a sleeper unless someone is searching.
-//! 2. A worker joins the stack, fences, and then looks for work once more before it parks.
-//! 3. A worker leaves the stack as a searcher. Before it runs any user code it stops searching, fences, and if it was the last
-//!    searcher and work remains, wakes a successor.
+//! 1. Whoever adds work announces it, and then wakes a sleeper unless someone is searching. A task is announced by taking
+//!    its permit, and a timer under the timers' lock.
+//! 2. A worker joins the stack, and then looks for announced work once more before it parks.
+//! 3. A worker leaves the stack as a searcher. Before it runs any user code it stops searching, and if it was the last
+//!    searcher and announced work remains, wakes a successor.
 //!
-//! Suppose a task is queued and a worker stays parked. The worker's fence came before the producer's, or it would have
-//! seen the task (2). So the producer saw a sleeper, and woke one or saw a searcher (1). The last searcher then either
-//! joined the stack after the producer's fence and saw the task (2), or stopped and woke a successor (3), and the argument
-//! repeats with one sleeper fewer.
+//! Each side writes one word and then reads the other, all `SeqCst`, so the steps fall in one order. Suppose a task is
+//! queued and a worker stays parked. The worker joined the stack before the permit was taken, or it would have seen it
+//! (2). So the producer saw a sleeper, and woke one or saw a searcher (1). The last searcher then either joined the stack
+//! after the permit was taken and saw it (2), or stopped and woke a successor (3), and the argument repeats with one
+//! sleeper fewer.
+//!
+//! The permit is used, and not the push, because the queue promises no order but release and acquire. A fence after the
+//! push would make up for that, at a tenth of the cost of an empty task. A worker may therefore see a permit before its
+//! task. It then naps and looks again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::sync::{
-    Acquire, AtomicBool, AtomicU64, CachePadded, Mutex, Relaxed, Release, SeqCst, Thread, fence, thread,
-};
+use crate::sync::{Acquire, AtomicBool, AtomicU64, CachePadded, Mutex, Relaxed, Release, SeqCst, Thread, thread};
 
 const SEARCHER: u64 = 1;
 const SLEEPER: u64 = 1 << 32;
@@ -51,11 +55,10 @@ fn needs_a_searcher(counts: u64) -> bool {
 }
 
 impl IdleWorkers {
-    /// Rule 1. The work was published by a push or under a lock.
+    /// Rule 1.
     #[inline]
-    pub(in crate::engine) fn notify(&self) {
-        fence(SeqCst);
-        if needs_a_searcher(self.counts.load(Relaxed)) {
+    pub(in crate::engine) fn wake_for_work(&self) {
+        if needs_a_searcher(self.counts.load(SeqCst)) {
             self.wake_one();
         }
     }
@@ -99,7 +102,6 @@ impl IdleWorkers {
     /// Rule 3. True if it had to wake a successor.
     pub(in crate::engine) fn end_search(&self, work_remains: impl FnOnce() -> bool) -> bool {
         let counts = self.counts.fetch_sub(SEARCHER, SeqCst) - SEARCHER;
-        fence(SeqCst);
         let needs_successor = needs_a_searcher(counts) && work_remains();
         if needs_successor {
             self.wake_one();
@@ -113,8 +115,6 @@ impl IdleWorkers {
         sleeper.woken.store(false, Relaxed);
         stack.push_back(sleeper.clone());
         self.counts.fetch_add(if was_searching { SLEEPER - SEARCHER } else { SLEEPER }, SeqCst);
-        drop(stack);
-        fence(SeqCst);
     }
 
     /// Leaves the stack as a searcher, whether or not anyone woke it.

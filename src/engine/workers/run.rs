@@ -57,6 +57,8 @@ impl<'a> WorkerLoop<'a> {
         let (context, run) = (&self.worker.context, Options::default());
         let runner = &mut Run { worker: self, name, start, run };
         let (_, panic) = task::run_in_place(&mut entry.body, (Context::None, &[]), context, &engine.guard, runner);
+        // What is left of it owns nothing.
+        std::mem::forget(next.take());
         Some(self.move_on(panic))
     }
 

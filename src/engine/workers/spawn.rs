@@ -24,7 +24,7 @@ use crate::label::{ExitReason, RunState, StartFailure, StartReason};
 use crate::raw::set_thread_name;
 use crate::stats::Running;
 use crate::sync::{Deadline, JoinHandle, Mutex, thread};
-use crate::task::{Body, Entry, WorkerId};
+use crate::task::{Body, DropReason, Entry, WorkerId, withdraw};
 
 /// How long to wait for user code on a new thread to run or drop its worker, if no other worker could take the task.
 const DECISION_WAIT: Duration = Duration::from_millis(250);
@@ -310,11 +310,15 @@ impl PendingSpawn {
     fn undo_commit(&self, first: Option<Entry>, error: String) {
         let (engine, worker) = (&*self.engine, &self.worker);
         let mut workers = engine.workers.lock();
+        let mut interrupted = None;
         let cancelled = match first {
             Some(entry) => {
                 worker.counters.undo_take(entry.name());
                 if let Body::Tracked(task) = &entry.body {
                     task.control().undo_start();
+                    // Its handle found it running, and asked this worker to stop it. No other worker would know.
+                    let is_stopping = engine.state.word.load().state() >= RunState::Stop;
+                    interrupted = (worker.context.is_interrupted() && !is_stopping).then(|| task.clone());
                 }
                 admission::put_in_queue(engine, entry, engine.capacity.take_unlimited(), engine.limits.sizes())
             }
@@ -329,6 +333,7 @@ impl PendingSpawn {
         let _guard = TerminationGuard::adopt(engine);
         engine.notify([exited]);
         cancelled.map(|cancelled| cancelled.finish(engine, Disposal::Drop));
+        interrupted.map(|task| withdraw(&*task, DropReason::Cancelled));
         recovery::after_failed_spawn(engine, error);
     }
 }

@@ -13,7 +13,7 @@ use crate::engine::deadlines::CachedPeriod;
 use crate::engine::holding::{schedule, turn_taking};
 use crate::engine::state::waits;
 use crate::raw::{PreciseTimers, ThreadProbe};
-use crate::sync::{Pace, note_long_run, now, spin_at};
+use crate::sync::{Pace, nap, note_long_run, now, spin_at};
 use crate::task::Entry;
 
 /// This many tasks in a row make up for a time slice that was given away before them.
@@ -125,7 +125,7 @@ impl<'a> WorkerLoop<'a> {
     pub(super) fn stop_searching(&mut self) -> bool {
         let engine = self.engine;
         let work_remains =
-            || !engine.queue.is_empty() || engine.holding.timers().is_some_and(|timers| timers.is_unwatched());
+            || engine.capacity.pending() > 0 || engine.holding.timers().is_some_and(|timers| timers.is_unwatched());
         std::mem::take(&mut self.is_searching) && engine.idle.end_search(work_remains)
     }
 
@@ -178,7 +178,15 @@ impl<'a> WorkerLoop<'a> {
         }
         engine.idle.prepare_to_sleep(&self.sleeper, self.is_searching);
         // From here on, whoever changes what is read below also wakes this worker.
-        let has_timed_out = engine.queue.is_empty() && exit::reason(engine).is_none() && self.sleep();
+        let has_timed_out = match engine.capacity.pending() {
+            0 => exit::reason(engine).is_none() && self.sleep(),
+            _ if engine.queue.is_empty() => {
+                // Whoever has the permit is about to push or to release, unless it has lost its core.
+                nap();
+                false
+            }
+            _ => false,
+        };
         engine.idle.stop_sleeping(&self.sleeper);
         self.is_searching = true;
         has_timed_out

@@ -42,3 +42,8 @@ pub(crate) fn spin_at(_: super::Pace, ready: impl FnMut() -> bool) -> bool {
 }
 
 pub(crate) fn note_long_run() {}
+
+/// Time stands still in a model, so a nap must end by itself.
+pub(crate) fn nap() {
+    yield_now();
+}
