@@ -1,7 +1,8 @@
 //! A thread pool you can see into.
 //!
 //! [`ThreadPool`] and [`ScheduledPool`] behave like Java's `ThreadPoolExecutor` and `ScheduledThreadPoolExecutor`.
-//! They time every task, and report every transition as a metric and an [`Event`].
+//! They time every task, report every transition as a metric and an [`Event`], and name the cause of an incident in a
+//! [`Finding`].
 //!
 //! ```
 //! use glasspool::{Queue, ThreadPool};
@@ -23,6 +24,9 @@
 //! | `http` | `http::router` and `http::serve`: `/metrics`, and the live page `/pools` |
 //! | `serde` | [`Config`] from a file; statistics, events and findings as JSON |
 //! | `tracing` | The submitter's span follows its task, and lifecycle events are logged |
+//! | `tokio` | `Builder::tokio_handle`: tasks run in a runtime's context |
+//! | `cron` | `ScheduledPool::schedule_cron`: jobs by an expression and a time zone |
+//! | `metrics-024`, `prometheus-014`, `prometheus-client-026`, `opentelemetry-033` | The metrics, through that version of that crate |
 #![deny(unsafe_code)]
 
 mod callback;

@@ -1,6 +1,6 @@
 //! crossbeam's queue, with each call made of steps that the checker sees.
 //!
-//! It promises release and acquire and no more, so a reader may find it empty after a push, unless something else orders the two.
+//! It promises release and acquire and no more, so a reader may find it empty after a push that nothing orders before it.
 //! A lock here would order every call, and hide a missing fence.
 
 use super::AtomicUsize;
