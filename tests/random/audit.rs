@@ -6,6 +6,7 @@ use glasspool::{Histogram, RejectAction, RunState, StartFailure, Stats};
 
 use crate::books::Books;
 use crate::plan::{Kind, Plan};
+use crate::scope::SCOPED;
 use crate::support::assert_ledger_balances;
 use crate::tally::counted;
 
@@ -90,7 +91,8 @@ pub fn assert_at_rest(stats: &Stats, books: &Books) {
     assert_eq!(returned, books.returned.get(), "tasks returned: {stats:#?}");
     let runs = [stats.completed(), stats.wait_time.count(), stats.run_time.count()];
     assert_eq!(runs, [books.ran.get(); 3], "runs: {stats:#?}");
-    let caller_runs: u64 = stats.tasks.iter().map(|task| task.caller_runs.total()).sum();
+    let caller_runs: u64 =
+        stats.tasks.iter().filter(|task| task.name != SCOPED).map(|task| task.caller_runs.total()).sum();
     assert_eq!(caller_runs, books.ran_by_caller.get(), "runs by callers: {stats:#?}");
     assert_eq!((stats.panicked, stats.failed), (books.panicked.get(), books.failed.get()), "{stats:#?}");
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use crate::allocator::live_bytes;
 
 const INTERVALS: u32 = 20;
-/// Room for what is bounded but fills slowly, such as incidents and the histograms of each name.
-const SLACK: usize = 1 << 20;
+/// Room for what is bounded but fills slowly, such as incidents and the histograms of each name, and the monitor's ten
+/// minutes of history for each pool that lasts.
+const SLACK: usize = (1 << 20) + crate::plan::KINDS.len() * 100_000;
 
 pub struct Footprint {
     interval: Duration,

@@ -23,6 +23,7 @@ mod plan;
 mod pool;
 mod probe;
 mod round;
+mod scope;
 mod tally;
 mod turns;
 

@@ -57,6 +57,7 @@ pub struct Plan {
     /// Of 100 start hooks, how many fail. `None` for no hooks.
     pub hook_failures: Option<u8>,
     pub may_adapt: bool,
+    pub has_batches: bool,
     pub has_keys: bool,
     /// The highest limit on running tasks. `None` for no limits of any kind.
     pub highest_limit: Option<usize>,
@@ -89,6 +90,7 @@ impl Plan {
             refusals: pick(rng, [None, None, None, Some(0), Some(10), Some(50)]),
             hook_failures: pick(rng, [None, None, None, None, Some(0), Some(20)]),
             may_adapt: rng.bool(),
+            has_batches: rng.bool(),
             has_keys: rng.bool(),
             highest_limit: pick(rng, [None, None, Some(1), Some(2)]),
         }

@@ -8,6 +8,7 @@ use glasspool::{JoinError, Rejection, Runnable, current};
 
 use crate::books::{Books, Count, PLANNED, is_caller};
 use crate::pool::Pool;
+use crate::scope::{SCOPED, run_in_scope};
 use crate::support::panic_quietly;
 use crate::turns::Turn;
 
@@ -16,9 +17,12 @@ pub enum Act {
     #[default]
     Return,
     Fail,
+    /// For a fallible task.
+    ReturnError,
     Panic,
     Sleep,
     OfferChild,
+    OpenScope,
     CallBackOnDrop,
 }
 
@@ -35,6 +39,7 @@ pub struct Record {
     pub due: OnceLock<Instant>,
     /// Set if its submitter got it back, and so may have offered it again, to run at once.
     pub was_returned: AtomicBool,
+    pub is_scoped: AtomicBool,
     pub turn: OnceLock<Turn>,
     /// Its place among the runs that took a turn, on a worker or under `CallerRuns`.
     pub place_in_turn: OnceLock<u64>,
@@ -102,6 +107,15 @@ impl Probe {
         Box::new(self.record.token())
     }
 
+    pub fn into_verdict(self) -> Result<Token, &'static str> {
+        let fails = self.record.act == Act::ReturnError;
+        Some(self.into_result()).filter(|_| !fails).ok_or(PLANNED)
+    }
+
+    pub fn record(&self) -> Arc<Record> {
+        self.record.clone()
+    }
+
     /// A closure that is too large and too aligned to be stored in the queue's slot.
     pub fn into_bulky(self) -> impl FnOnce() + Send + 'static {
         #[repr(align(64))]
@@ -121,25 +135,33 @@ impl Probe {
             record.ran_out_of_turn.fetch_or(turn.is_one_too_many, Relaxed);
         }
         if is_caller() {
-            books.ran_by_caller.bump();
+            _ = (!record.is_scoped.load(Relaxed)).then(|| books.ran_by_caller.bump());
             record.runs_by_caller.bump();
         } else {
             record.runs_on_pool.bump();
             record.place.store(books.ran.bump(), Relaxed);
             record.ran_early.fetch_or(record.due.get().is_some_and(|&due| Instant::now() < due), Relaxed);
-            _ = (record.act == Act::Fail).then(|| books.failed.bump());
+            _ = matches!(record.act, Act::Fail | Act::ReturnError).then(|| books.failed.bump());
             _ = (record.act == Act::Panic).then(|| books.panicked.bump());
         }
         match record.act {
-            Act::Return | Act::CallBackOnDrop => {}
+            Act::Return | Act::ReturnError | Act::CallBackOnDrop => {}
             Act::Fail => current::fail(PLANNED),
             Act::Panic => panic_quietly(PLANNED),
             Act::Sleep => _ = current::sleep(Duration::from_micros(100)),
             Act::OfferChild => self.offer_child(),
+            Act::OpenScope => self.open_scope(),
         }
         if current::is_interrupted() && !record.may_be_interrupted.load(Relaxed) && !books.is_stopping.load(Relaxed) {
             record.met_stray_interrupt.store(true, Relaxed);
         }
+    }
+
+    /// Only on a worker. A caller that holds a key would wait for room in a queue that the key may have filled.
+    fn open_scope(&self) {
+        let Some(Pool::Threads(pool)) = self.books.pool().filter(|_| !is_caller()) else { return };
+        let probes = [Act::Return, Act::ReturnError, Act::Return].map(|act| Self::new(&self.books, act, true).0);
+        run_in_scope(pool.task(SCOPED), probes.into(), &self.books);
     }
 
     fn offer_child(&self) {

@@ -1,5 +1,6 @@
 //! One thread's script: offers, cancels, reads and resizes, in an order drawn from the seed.
 
+mod batches;
 mod leftovers;
 mod offers;
 
@@ -65,7 +66,10 @@ impl<'a> Driver<'a> {
             34 => std::thread::sleep(brief(&mut self.rng)),
             35 => _ = either!(self.stage.pool, prestart_core_thread()),
             36..50 => self.offer_burst(),
-            _ => self.offer_one(),
+            roll => match &self.stage.pool {
+                Pool::Threads(pool) if plan.has_batches && roll >= 95 => self.offer_batch(pool),
+                _ => self.offer_one(),
+            },
         }
     }
 

@@ -52,6 +52,7 @@ impl<'a> Driver<'a> {
             4 => Act::Sleep,
             5 | 6 => Act::OfferChild,
             7 if stage.plan.has_readers => Act::CallBackOnDrop,
+            8 if stage.plan.has_batches => Act::OpenScope,
             _ => Act::Return,
         };
         let (probe, record) = Probe::new(&stage.books, act, stage.plan.has_timeouts);
