@@ -113,7 +113,8 @@ impl Turns {
         let limited =
             names.in_use().filter(|(_, name)| is_limited(name)).fold(0, |bits, (id, _)| bits | 1 << id.index());
         let before = self.limited_names.swap(limited, SeqCst);
-        let runs = existing(config);
+        let has_limits = limited != 0 || config.limit_queued_per_key.is_some();
+        let runs = if has_limits { existing(config) } else { Vec::new() };
         let mut table = self.table.lock();
         for (id, name) in names.in_use().filter(|(id, _)| (limited | before) >> id.index() & 1 == 1) {
             let state = table.name(id);

@@ -12,14 +12,13 @@ fn entrant(wins: bool) -> impl FnOnce() -> Result<(), ()> + Send {
 #[test]
 fn a_winner_frees_a_caller_who_waits_for_room() {
     check(|| {
-        let (pool, latch) = (warm(pool(1, 1, Queue::Bounded(1)).rejection(Rejection::Block(FOR_EVER))), Latch::new(1));
-        // These may take the room that the winner leaves, and keep it.
-        let mut blockers = Some([latch.waiter(), latch.waiter()]);
-        let tasks = [true, false, false].map(|wins| {
-            let (pool, blockers) = (pool.clone(), blockers.take());
+        let (pool, latch) = (warm(pool(2, 2, Queue::Handoff).rejection(Rejection::Block(FOR_EVER))), Latch::new(1));
+        pool.execute(latch.waiter()).unwrap();
+        let tasks = [true, false].map(|wins| {
+            let pool = pool.clone();
             move || {
-                let block = |blocker| _ = pool.task("blocker").rejection(Rejection::Abort).execute(blocker);
-                blockers.into_iter().flatten().for_each(block);
+                // The winner's worker then leaves, so no room ever comes.
+                pool.reconfigure(|config| (config.core_threads, config.max_threads) = (1, 1)).unwrap();
                 entrant(wins)()
             }
         });

@@ -1,11 +1,26 @@
 //! Order by key.
 
-use super::check;
+use super::{check, check_closely};
 use crate::models::support::*;
 use crate::{JoinError, Priority, Queue, RejectReason, Rejection, TaskBuilder, ThreadPool};
 
 fn keyed(pool: &ThreadPool) -> TaskBuilder<'_> {
     pool.task("keyed").key(1)
+}
+
+/// A pool whose one worker is idle, while a caller runs a keyed task until the latch opens.
+fn with_the_turn_on_a_caller() -> (ThreadPool, Latch) {
+    let pool = pool(0, 1, Queue::Bounded(1)).rejection(Rejection::CallerRuns).build().unwrap();
+    let (on_worker, on_caller) = (Latch::new(1), Latch::new(1));
+    pool.execute(on_worker.waiter()).unwrap();
+    settle();
+    pool.execute(|| ()).unwrap();
+    let wait = on_caller.waiter();
+    spawn_with(&pool, |pool| keyed(pool).execute(wait).unwrap());
+    settle();
+    on_worker.arrive();
+    settle();
+    (pool, on_caller)
 }
 
 #[test]
@@ -46,20 +61,21 @@ fn a_task_that_is_refused_after_it_got_its_turn_passes_it_on() {
 
 #[test]
 fn a_task_that_races_shutdown_is_never_left_held() {
-    check(|| {
-        let (pool, latch) = (warm(pool(1, 1, Queue::Unbounded)), Latch::new(1));
-        keyed(&pool).execute(latch.waiter()).unwrap();
+    check_closely(|| {
+        let (pool, on_caller) = with_the_turn_on_a_caller();
+        advance(MINUTE);
         settle();
-        let submitter = spawn_with(&pool, |pool| keyed(pool).submit(|| ()).ok());
-        pool.shutdown_now();
-        assert!(submitter.join().is_none_or(|handle| handle.is_finished()), "it was neither refused nor handed back");
-        latch.arrive();
+        spawn_with(&pool, |pool| pool.shutdown());
+        let held = keyed(&pool).submit(|| ()).ok();
+        on_caller.arrive();
+        held.into_iter().try_for_each(|held| held.join()).unwrap();
+        wind_up(&pool);
     });
 }
 
 #[test]
 fn shutdown_now_hands_a_key_back_in_order() {
-    check(|| {
+    check_closely(|| {
         let (pool, runs) = (warm(pool(1, 1, Queue::Unbounded)), Runs::default());
         (0..3).for_each(|number| keyed(&pool).execute(runs.task(number)).unwrap());
         spawn_with(&pool, |pool| pool.queued_tasks(1));
@@ -84,16 +100,7 @@ fn a_caller_never_runs_a_task_out_of_turn() {
 #[test]
 fn a_task_held_behind_a_caller_gets_a_worker_though_all_have_retired() {
     check(|| {
-        let pool = pool(0, 1, Queue::Bounded(1)).rejection(Rejection::CallerRuns).build().unwrap();
-        let (on_worker, on_caller) = (Latch::new(1), Latch::new(1));
-        pool.execute(on_worker.waiter()).unwrap();
-        settle();
-        pool.execute(|| ()).unwrap();
-        let wait = on_caller.waiter();
-        spawn_with(&pool, |pool| keyed(pool).execute(wait).unwrap());
-        settle();
-        on_worker.arrive();
-        settle();
+        let (pool, on_caller) = with_the_turn_on_a_caller();
         let held = keyed(&pool).submit(|| ()).unwrap();
         advance(MINUTE);
         on_caller.arrive();

@@ -1,6 +1,6 @@
 //! Limits by name, as built and as changed live.
 
-use super::check;
+use super::{check, check_closely};
 use crate::models::support::*;
 use crate::{Growth, Queue, Rejection, ThreadPool};
 
@@ -123,5 +123,22 @@ fn a_future_over_a_limit_holds_up_no_other() {
         (0..2).for_each(|_| block_on(pool.execute_when_room(|| ())).unwrap());
         latch.arrive();
         over.join().unwrap();
+    });
+}
+
+#[test]
+fn shutdown_now_keeps_the_order_of_a_key_that_a_new_limit_is_holding_back() {
+    check_closely(|| {
+        let (pool, runs) = (warm(pool(2, 2, Queue::Unbounded)), Runs::default());
+        let [slow, other] = [(); 2].map(|()| Latch::new(1));
+        pool.task(SLOW).execute(slow.waiter()).unwrap();
+        pool.execute(other.waiter()).unwrap();
+        settle();
+        (0..2).for_each(|number| pool.task(SLOW).key(1).execute(runs.task(number)).unwrap());
+        limit_running(&pool, 1);
+        other.arrive();
+        pool.shutdown_now().into_iter().for_each(|task| task.run());
+        assert_eq!(runs.order(), [0, 1]);
+        slow.arrive();
     });
 }

@@ -26,8 +26,17 @@ const EXECUTIONS: usize = 500;
 
 /// Samples the schedules of `model`. The seeds are fixed, so a failure repeats.
 fn check(model: fn()) {
+    sample(EXECUTIONS, model);
+}
+
+/// For a race whose window is a step or two.
+fn check_closely(model: fn()) {
+    sample(10 * EXECUTIONS, model);
+}
+
+fn sample(executions: usize, model: fn()) {
     let effort: usize = std::env::var("GLASSPOOL_MODEL_EFFORT").map_or(1, |effort| effort.parse().unwrap());
-    let executions = EXECUTIONS * effort;
+    let executions = executions * effort;
     // Workers spin only while tasks come quickly, so both paces are tried.
     for (seed, tick) in [(1, Duration::ZERO), (2, Duration::from_micros(100))] {
         // These stall a thread for long at a few points, where the random one interleaves finely.

@@ -1,6 +1,6 @@
 //! Workers that come and go while tasks arrive.
 
-use super::check;
+use super::{check, check_closely};
 use crate::engine::reconfigure::set_effective_threads;
 use crate::models::support::*;
 use crate::{Growth, Queue, ThreadPool};
@@ -92,7 +92,7 @@ fn raising_the_core_size_starts_a_worker_for_a_task_that_races_it() {
 
 #[test]
 fn a_surplus_worker_stays_if_the_maximum_is_raised_as_it_leaves() {
-    check(|| {
+    check_closely(|| {
         let pool = warm(pool(2, 2, Queue::Unbounded));
         for size in [1, 2] {
             pool.reconfigure(|config| (config.core_threads, config.max_threads) = (size, size)).unwrap();
@@ -105,7 +105,7 @@ fn a_surplus_worker_stays_if_the_maximum_is_raised_as_it_leaves() {
 
 #[test]
 fn an_idle_worker_stays_if_the_core_size_is_raised_as_it_leaves() {
-    check(|| {
+    check_closely(|| {
         let pool = timing_out();
         pool.reconfigure(|config| config.core_threads = 1).unwrap();
         pool.prestart_core_thread();
@@ -163,5 +163,18 @@ fn raising_the_effective_size_starts_workers_for_the_tasks_that_race_it() {
         set_effective_threads(&pool.0, 1);
         settle();
         assert_eq!(pool.stats().threads, 1);
+    });
+}
+
+#[test]
+fn a_destructor_holds_up_no_other_task_if_its_handle_is_dropped_as_the_task_ends() {
+    check(|| {
+        let (pool, barrier) = (warm(pool(2, 2, Queue::Unbounded)), Latch::new(2));
+        let result = OnDrop(Some(barrier.party()));
+        let handle = pool.submit(|| result).unwrap();
+        spawn(move || drop(handle));
+        settle();
+        pool.execute(barrier.party()).unwrap();
+        barrier.wait();
     });
 }

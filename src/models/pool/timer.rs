@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::check;
+use super::{check, check_closely};
 use crate::models::support::*;
 use crate::{PeriodicEnd, ScheduledBuilder, ScheduledPool, Stats};
 
@@ -88,7 +88,7 @@ fn a_task_that_is_scheduled_during_shutdown_runs_or_is_rejected() {
 
 #[test]
 fn shutdown_now_misses_no_task_that_is_falling_due() {
-    check(|| {
+    check_closely(|| {
         let (pool, tally) = (started(scheduled(1)), Tally::default());
         (0..2).for_each(|_| _ = pool.schedule(MINUTE, tally.task()).unwrap());
         spawn(|| advance(MINUTE));
