@@ -42,7 +42,9 @@ pub(super) enum Counters<'a> {
 /// A worker keeps the names in its last event for its next. Cloning them each time would have all threads write to the
 /// same two reference counts.
 #[derive(Default)]
-pub(super) struct EventNames(Option<(NameId, (Arc<str>, Arc<str>))>);
+pub(super) struct EventNames(Option<(NameId, PoolAndTask)>);
+
+type PoolAndTask = (Arc<str>, Arc<str>);
 
 impl EventNames {
     /// The pool's name and the task's.
