@@ -1,10 +1,14 @@
 //! A held task can end in every way that a queued one can, and a task that ends in any way passes its turn on.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::{io, thread};
+
 use glasspool::{JoinError, Priority, Queue, RejectReason, Rejection, Task, current};
 
-use crate::rig::{BRIEF, HOUR, at_rest, fixed, join, occupy, resolved, sized};
+use crate::rig::{BRIEF, HOUR, at_rest, busy, fixed, join, join_thread, occupy, resolved, sized};
 use crate::stage::{BOTH, Behind, Order, SLOW, reason};
-use crate::support::{GUARD, assert_ledger_balances, panic_quietly};
+use crate::support::{GUARD, Gate, assert_ledger_balances, eventually, panic_quietly};
 
 #[test]
 fn a_held_task_that_is_cancelled_frees_its_place_at_once() {
@@ -171,4 +175,30 @@ fn a_task_that_shutdown_now_interrupts_lets_no_held_one_start() {
         pool.await_termination(GUARD).unwrap();
         assert_eq!((drained.len(), order.get()), (50, vec![]));
     }
+}
+
+#[test]
+fn a_long_key_is_drained_if_no_thread_can_start_for_it_after_shutdown() {
+    const HELD: usize = 5_000;
+    let (is_failing, on_caller) = (Arc::new(AtomicBool::new(false)), Gate::default());
+    let fails = is_failing.clone();
+    let builder = sized(0, 1, Queue::Bounded(HELD)).keep_alive(BRIEF).rejection(Rejection::CallerRuns);
+    let (pool, on_worker) = busy(builder.thread_factory(move |worker| match fails.load(SeqCst) {
+        true => Err(io::ErrorKind::WouldBlock.into()),
+        false => worker.builder().spawn(|| worker.run()),
+    }));
+    (0..HELD).for_each(|_| pool.execute(|| ()).unwrap());
+    // A caller holds the turn, so that the pool can be left with held tasks and no worker.
+    let (inner, wait) = (pool.clone(), on_caller.task());
+    let caller = thread::spawn(move || Behind::Key.task(&inner).execute(wait));
+    on_caller.await_arrivals(1);
+    on_worker.open();
+    eventually("the worker has retired", || pool.stats().threads == 0);
+    (0..HELD).for_each(|_| Behind::Key.task(&pool).execute(|| ()).unwrap());
+    is_failing.store(true, SeqCst);
+    pool.shutdown();
+    on_caller.open();
+    join_thread(caller).unwrap();
+    pool.await_termination(GUARD).unwrap();
+    assert_eq!(pool.stats().drained, HELD as u64);
 }
