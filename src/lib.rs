@@ -100,6 +100,10 @@ struct MonitorPage;
 #[doc = include_str!("../docs/remedies.md")]
 struct RemediesPage;
 
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../docs/migrating.md")]
+struct MigratingPage;
+
 // For `tests/support`, which the unit tests share.
 #[cfg(test)]
 extern crate self as glasspool;

@@ -3,6 +3,7 @@
 // For `glass`.
 extern crate glasspool;
 
+mod batch;
 mod burst;
 mod chart;
 #[cfg(target_os = "linux")]
@@ -50,6 +51,7 @@ fn main() -> anyhow::Result<()> {
     scheduled::run(&mut bench);
     options::run(&mut bench);
     joining::run(&mut bench);
+    batch::run(&mut bench);
     #[cfg(target_os = "linux")]
     crowded::run(&mut bench);
     scheduled::run_scaling(&mut bench);

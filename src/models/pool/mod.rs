@@ -8,6 +8,7 @@ mod keys;
 mod limits;
 mod medley;
 mod observing;
+mod scope;
 mod shutdown;
 mod sizing;
 mod spawning;
