@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::task::{Context, Waker};
 
-use super::check;
+use super::{check, check_closely};
 use crate::models::support::*;
 use crate::sync::{JoinHandle, Relaxed};
 use crate::{Builder, Queue, RejectReason, Rejection, ThreadPool, WorkerThread};
@@ -68,7 +68,7 @@ fn no_task_counts_on_a_worker_that_is_dropped_early() {
 
 #[test]
 fn a_failed_start_does_not_hold_up_termination() {
-    check(|| {
+    check_closely(|| {
         let pool = faulty(pool(1, 1, Queue::Unbounded), 1, refuse);
         spawn_with(&pool, |pool| pool.execute(|| ()).unwrap_err());
         assert_eq!(wind_up(&pool).accepted, 0);

@@ -157,3 +157,13 @@ fn the_worker_that_was_kept_for_a_task_retires_once_that_is_cancelled() {
         assert_eq!(pool.stats().threads, 0);
     });
 }
+
+#[test]
+fn a_cancel_of_the_last_scheduled_task_ends_a_pool_that_is_shut_down() {
+    check(|| {
+        let pool = started(scheduled(1));
+        let handle = pool.schedule(MINUTE, || ()).unwrap();
+        spawn(move || handle.cancel());
+        assert_eq!(ended(&pool).cancelled, 1);
+    });
+}
