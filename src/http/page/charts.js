@@ -52,7 +52,7 @@ const CHARTS = [
     ],
   },
   {
-    title: "Wait",
+    title: "Wait for a worker",
     format: duration,
     least: 1e-3,
     headline: (point) => [duration(point.wait_seconds), "longest"],

@@ -25,7 +25,8 @@ function rate(value) {
 function duration(seconds) {
   if (seconds == null) return NOTHING;
   if (seconds <= 0) return "0 s";
-  const [size, unit] = TIME_UNITS.find(([size]) => seconds >= size) ?? TIME_UNITS.at(-1);
+  // "62 s" says more than "1 min".
+  const [size, unit] = TIME_UNITS.find(([size]) => seconds >= (size > 1 ? 2 * size : size)) ?? TIME_UNITS.at(-1);
   return `${amount(seconds / size)} ${unit}`;
 }
 
@@ -98,6 +99,7 @@ function settings(config, stats) {
     stats.scheduled == null
       ? [threadSettings(config, stats), queueSettings(config)].flat()
       : [plural(stats.core_threads, "thread"), "scheduled"],
+    config.core_timeout && `threads retire after ${config.keep_alive} idle`,
     config.queue_timeout && `queue timeout ${config.queue_timeout}`,
     config.run_timeout && `run timeout ${config.run_timeout}`,
     limits(config.limit_running, "running"),

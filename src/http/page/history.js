@@ -54,7 +54,8 @@ function levels(stats) {
     busy: stats.active_threads,
     queued: stats.queued,
     held: stats.held,
-    wait_seconds: stats.oldest_queued_seconds,
+    // The oldest may be waiting behind a limit or a key, and the chart is of waits for a worker.
+    wait_seconds: stats.held > 0 ? null : stats.oldest_queued_seconds,
   };
 }
 
@@ -86,6 +87,7 @@ function present({ stats, points }) {
   const recent = points.slice(-2 * RECENT_SECONDS).filter(({ time }) => time > end - RECENT_SECONDS + 0.5);
   const counted = recent.filter((point) => point.finished != null);
   const mean = (field) => [field, counted.length ? sum(counted, (point) => point[field]) / counted.length : null];
-  const wait = Math.max(stats.oldest_queued_seconds, ...recent.map((point) => point.wait_seconds));
+  const waits = [levels(stats), ...recent].map((point) => point.wait_seconds).filter((wait) => wait != null);
+  const wait = waits.length > 0 ? Math.max(...waits) : null;
   return { ...levels(stats), ...Object.fromEntries(COUNTS.map(mean)), wait_seconds: wait };
 }

@@ -33,7 +33,7 @@ fn no_wait_or_quantile_is_above_the_longest_seen() {
     let change = json!({"stats": {"wait_time": runs, "tasks": [task("render", json!({"run_time": runs}))]},
                         "history": history([2, 2], json!({"wait_seconds": 51.0}))});
     let Canned { browser, .. } = &Canned::show([pool("reports", change)]);
-    browser.expect("texts('.chart:last-child figcaption > *')", json!(["Wait", "51 s", "longest"]));
+    browser.expect("texts('.chart:last-child figcaption > *')", json!(["Wait for a worker", "51 s", "longest"]));
     browser.expect("texts('.names td').slice(-2)", json!(["51 s", "over 50 s"]));
 }
 
@@ -95,6 +95,7 @@ fn a_pools_state_respects_its_settings_and_tells_held_tasks_from_a_full_pool() {
     );
     browser
         .expect("texts('.legend li').filter((entry) => entry.includes('held'))", json!(["held by a limit or key 9"]));
+    browser.expect("texts('.chart:last-child figcaption b').slice(0, 2)", json!(["1 ms", "1.2 s"]));
     browser.expect("texts('.settings')[0].endsWith('export: at most 1 running')", json!(true));
     browser.expect("texts('.settings')[2].split(' · ')[0]", json!("shutting down, with 1 running and 2 queued"));
 }

@@ -36,7 +36,7 @@ fn follow_a_pool(monitor: bool) {
     let pool =
         ThreadPool::fixed("work", 2).queue(Queue::Bounded(7)).monitor(monitor).registry(&registry).build().unwrap();
     let (browser, _host) = show(&registry);
-    browser.expect("texts('.chart h3')", json!(["Threads", "Queue", "Throughput", "Lost work", "Wait"]));
+    browser.expect("texts('.chart h3')", json!(["Threads", "Queue", "Throughput", "Lost work", "Wait for a worker"]));
     browser.expect("texts('figcaption b')", json!(["0", "0", "0/s", "0/s", "0 s"]));
 
     (0..9).for_each(|_| pool.task("hold").execute(gate.task()).unwrap());
