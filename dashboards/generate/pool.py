@@ -95,7 +95,9 @@ CHOSEN = 'task=~"$task"'
 # Of the selected tasks, the one blamed for the gravest finding in the time range, or else the busiest.
 _BLAMED = q.worst(verdict.numbered(verdict.active_within("$__range", " @ end()")), "task")
 _BUSY = q.total(f"increase({q.metric('busy_seconds_total', CHOSEN)}[$__range] @ end())", "task")
-_ONE_TASK = f"topk(1, {q.first_of(f'1e12 * {_BLAMED} + {_BUSY}', _BUSY)})"
+# Where nothing runs, as in a pool that cannot start a thread, the rejections decide.
+_REJECTED = q.total(f"increase({q.metric('tasks_rejected_total', CHOSEN)}[$__range] @ end())", "task")
+_ONE_TASK = f"topk(1, {q.first_of(f'1e12 * {_BLAMED} + {_BUSY}', f'{_BUSY} > 0', f'1e-12 * {_REJECTED}', _BUSY)})"
 
 
 def against_usual(title: str, now: str, usual: str, **rest) -> dict:
