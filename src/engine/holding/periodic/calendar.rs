@@ -103,6 +103,8 @@ impl Periodic {
         _ = run.control.relocate(|place, _| {
             let Position::Timer(key) = &mut place.position else { return };
             let Some(due) = self.due_by_calendar(&mut timers, &state) else { return };
+            // One that was due and still is keeps its time, or whoever has just seen it due would not find it.
+            let due = if due <= self.engine.timers().time.now() { due.min(key.0) } else { due };
             let timed = timers.remove(*key).expect("it is moved or withdrawn only under the locks that are held");
             (*key, state.due) = (timers.new_key(due), due);
             timers.insert(*key, timed);
