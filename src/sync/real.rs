@@ -35,9 +35,10 @@ pub(crate) fn park(until: Option<Instant>) {
     }
 }
 
-/// Parks until unparked, and for no more than a moment.
+/// Parks for a wake-up that is expected but not promised. A shorter limit would have many nappers keep the thread that
+/// they wait for off its core.
 pub(crate) fn nap() {
-    thread::park_timeout(std::time::Duration::from_micros(200));
+    thread::park_timeout(std::time::Duration::from_millis(10));
 }
 
 pub(crate) fn has_finished(thread: &JoinHandle<()>) -> bool {
