@@ -35,10 +35,9 @@ pub(crate) fn park(until: Option<Instant>) {
     }
 }
 
-/// Parks for a wake-up that is expected but not promised. A shorter limit would have many nappers keep the thread that
-/// they wait for off its core.
-pub(crate) fn nap() {
-    thread::park_timeout(std::time::Duration::from_millis(10));
+/// Parks for a wake-up that is expected but not promised.
+pub(crate) fn nap(limit: std::time::Duration) {
+    thread::park_timeout(limit);
 }
 
 pub(crate) fn has_finished(thread: &JoinHandle<()>) -> bool {

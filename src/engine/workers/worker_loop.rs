@@ -1,7 +1,7 @@
 //! A worker's life between tasks: Java's `getTask`.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Worker;
 use super::exit::{self, Exited};
@@ -18,6 +18,10 @@ use crate::task::Entry;
 
 /// This many tasks in a row make up for a time slice that was given away before them.
 const LONG_STREAK: u64 = 256;
+/// Shorter naps would have many workers keep the producer that they wait for off its core.
+const NAP: Duration = Duration::from_millis(10);
+/// A worker that naps does not watch the timers.
+const NAP_WITH_TIMERS: Duration = Duration::from_micros(200);
 
 /// `Some` once the worker has left the pool.
 pub(super) type Exit<'a> = Option<Exited<'a>>;
@@ -182,7 +186,7 @@ impl<'a> WorkerLoop<'a> {
             0 => exit::reason(engine).is_none() && self.sleep(),
             _ if engine.queue.is_empty() => {
                 // Whoever has the permit is about to push or to release, unless it has lost its core.
-                nap();
+                nap(if engine.holding.timers().is_some() { NAP_WITH_TIMERS } else { NAP });
                 false
             }
             _ => false,

@@ -44,6 +44,6 @@ pub(crate) fn spin_at(_: super::Pace, ready: impl FnMut() -> bool) -> bool {
 pub(crate) fn note_long_run() {}
 
 /// Time stands still in a model, so a nap must end by itself.
-pub(crate) fn nap() {
+pub(crate) fn nap(_limit: std::time::Duration) {
     yield_now();
 }
