@@ -38,7 +38,12 @@ impl Size {
             return Self::NoCure("the tasks that hold the workers are not finishing, or only by timing out");
         };
         // The queue's capacity and not its length, which would make the advice climb for as long as the trouble lasts.
-        let capacity = if let Queue::Bounded(capacity) = evidence.pool.config.queue { capacity as f64 } else { 0.0 };
+        let capacity = match evidence.pool.config.queue {
+            Queue::Bounded(capacity) => capacity as f64,
+            // A pool that was well has a backlog to get rid of. One that never was is told what it always needed.
+            Queue::Unbounded if span.loads.iter().any(|load| load.usual.is_some()) => f64::MAX,
+            _ => 0.0,
+        };
         let to_drain = (capacity * need.mean_run() / DRAIN).min(need.threads);
         let wanted = (need.threads * HEADROOM).max(need.threads + to_drain);
         // Figures wobble, and advice that wobbles with them cannot be followed.

@@ -24,7 +24,7 @@ pub(crate) use tick::{Flow, Tick};
 
 use crate::config::Queue;
 use crate::label::RunState;
-use crate::snapshot::{Glance, HeldCaller, NameSnapshot, NameTotals, News, PoolTotals, Snapshot};
+use crate::snapshot::{Glance, HeldCaller, NameTotals, News, PoolTotals, Snapshot};
 
 /// Eight seconds, at the monitor's usual pace.
 const TICKS_KEPT: usize = 32;
@@ -51,6 +51,8 @@ pub(crate) struct Past {
     on_probation: usize,
     /// How many seconds the baselines rest on.
     learned: f64,
+    /// The end of the last tick that was learned from.
+    learned_until: Duration,
     harmless_slowness: Duration,
     last_finish: Duration,
     /// After shutdown: the fewest tasks that have been left, and since when.
@@ -92,6 +94,7 @@ impl Past {
             names: Vec::new(),
             on_probation: 0,
             learned: 0.0,
+            learned_until: at,
             harmless_slowness: Duration::ZERO,
             last_finish: at,
             fewest_left: None,
@@ -135,7 +138,7 @@ impl Past {
             first_run_time: now.first_run_time.saturating_sub(before.first_run_time),
             ..Tick::default()
         };
-        let mut holds_tasks = false;
+        let (mut holds_tasks, since_well) = (false, tick.at - self.learned_until);
         for now in &pool.names {
             let (learned, name) = (self.learned, self.name_mut(&now.name));
             let flow = Flow::since(&name.totals, name.held, now);
@@ -147,7 +150,9 @@ impl Past {
                 if flow.failed < flow.finished { 0 } else { name.failures_in_a_row.saturating_add(flow.failed) };
             push(&mut name.flows, flow);
             tick.flow += flow;
-            tick.is_slow |= usual.is_some_and(|usual| is_slow(now, &flow, &usual, pool.config.wait_target));
+            // A task that was already running while the pool was well is part of what is usual.
+            let oldest_new_run = Some(now.oldest_running).filter(|age| *age <= since_well).unwrap_or_default();
+            tick.is_slow |= usual.is_some_and(|usual| is_slow(&flow, oldest_new_run, &usual, pool.config.wait_target));
             tick.is_failing |= is_failing(&flow, name.failures_in_a_row, usual);
         }
         // Behind a limit or a key, tasks wait, expire and fill the queue with workers free.
@@ -239,7 +244,7 @@ impl Past {
                 let flow = name.flows().nth(back).copied().unwrap_or_default();
                 name.baseline.learn(&flow, &tick, kept);
             }
-            self.on_probation = back;
+            (self.on_probation, self.learned_until) = (back, tick.at);
         }
         if last.is_harmed || self.on_probation > 0 && self.lasted(Tick::is_costly).is_zero() {
             self.harmless_slowness = Duration::ZERO;
@@ -330,10 +335,10 @@ fn forget_until<T>(list: &mut VecDeque<T>, is_wanted: impl Fn(&T) -> bool) {
 }
 
 /// Whether the runs are many times their usual length, and longer than it by more than a task should even wait.
-fn is_slow(now: &NameSnapshot, flow: &Flow, usual: &Usual, wait_target: Duration) -> bool {
+fn is_slow(flow: &Flow, oldest_run: Duration, usual: &Usual, wait_target: Duration) -> bool {
     // A few runs do not show how long the long ones are.
     let Some(usual) = usual.run.filter(|_| usual.runs >= 10.0) else { return false };
-    let run = flow.mean_run().unwrap_or(now.oldest_running.as_secs_f64());
+    let run = flow.mean_run().unwrap_or(oldest_run.as_secs_f64());
     run >= MANY_TIMES * usual && run - usual >= wait_target.as_secs_f64()
 }
 

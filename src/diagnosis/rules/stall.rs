@@ -56,7 +56,9 @@ pub(in crate::diagnosis) fn stalled(evidence: &Evidence) -> Option<Cause> {
         let lately = flows.filter_map(|flow| flow.mean_run()).fold(0.0, f64::max);
         let rare = pool.named(&task.name).and_then(|name| name.long_run).unwrap_or_default().as_secs_f64();
         let limit = if is_harmed { 5.0 * usual } else { (10.0 * usual).max(2.0 * rare) };
-        task.age.as_secs_f64() >= limit.max(2.0 * lately).max(1.0)
+        // One that ran on while others came and went may be meant to, and matters only if it keeps tasks waiting.
+        let was_running_anyway = !is_behind && (task.age - silence.min(task.age)).as_secs_f64() > 1.0 + 2.0 * usual;
+        !was_running_anyway && task.age.as_secs_f64() >= limit.max(2.0 * lately).max(1.0)
     };
     let overdue: Vec<_> = pool.tasks().filter(|(_, task)| is_overdue(task)).collect();
     let is_plain = is_behind || overdue.len() > 1 || pool.size == 1 && silence >= SHORTEST_DOUBTFUL_STALL;

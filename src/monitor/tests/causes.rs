@@ -74,6 +74,13 @@ fn stalled() {
 }
 
 #[test]
+fn tasks_that_run_for_good_beside_others_of_their_name_are_no_stall_and_no_slowdown() {
+    let mut pool = Simulated::new(8, |_| ());
+    pool.play(1, &[order(300, HUNG)]).make_runs_endless();
+    assert_quiet(pool.play(10, &[order(50, 5)]).play(30, &[order(600, 5)]).play(30, &[order(9_000, 5)]));
+}
+
+#[test]
 fn contended() {
     let convoy = |seen| plain(order(10, 2), Tasks { is_serial: true, seen, ..order(10, 20) });
     assert_cause(&convoy(at_one_lock), Contended, "75% of their time", None);
@@ -99,6 +106,8 @@ fn a_slowdown_and_a_surge_that_end_at_the_same_figures_are_told_apart() {
     assert_eq!(plain(order(30, 30), end).causes_so_far(), [TasksSlowed, LoadSurged]);
     assert_cause(&plain(order(30, 100), order(20, 100)), LoadSurged, "1.5 times", Some(8));
     assert_quiet(&plain(order(50, 10), order(10, 30)));
+    let unbounded = incident(|config| config.queue = Queue::Unbounded, &[order(100, 100)], &[order(10, 100)]);
+    assert_cause(&unbounded, LoadSurged, "work for 10 threads", Some(20));
 }
 
 #[test]

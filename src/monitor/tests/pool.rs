@@ -105,6 +105,11 @@ impl Simulated {
         self
     }
 
+    /// The runs in progress go on, whatever their name does next.
+    pub(super) fn make_runs_endless(&mut self) {
+        self.runs.iter_mut().for_each(|run| run.served = f64::NEG_INFINITY);
+    }
+
     fn work(&mut self, kinds: &[Tasks]) {
         let sharing = self.runs.iter().filter(|run| kinds[run.kind].is_serial).count() as f64;
         for mut run in std::mem::take(&mut self.runs) {
