@@ -51,7 +51,7 @@ impl Size {
         let threads = evidence
             .advised
             .filter(is_still_right)
-            .unwrap_or(wanted.ceil() as usize)
+            .unwrap_or((wanted - 0.05).ceil() as usize)
             .min(need.useful)
             .min(THREAD_LIMIT);
         if evidence.growth_failed {

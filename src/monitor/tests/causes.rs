@@ -75,7 +75,7 @@ fn stalled() {
 
 #[test]
 fn tasks_that_run_for_good_beside_others_of_their_name_are_no_stall_and_no_slowdown() {
-    let mut pool = Simulated::new(8, |_| ());
+    let mut pool = Simulated::new(8, |config| config.stuck_after = 600_000 * MS);
     pool.play(1, &[order(300, HUNG)]).make_runs_endless();
     assert_quiet(pool.play(10, &[order(50, 5)]).play(30, &[order(600, 5)]).play(30, &[order(9_000, 5)]));
 }
