@@ -32,8 +32,12 @@ pub(super) fn report_activity(engine: &Engine) {
     }
 }
 
-/// Calls the hook in any case, since new settings may ask for a monitor that the old ones did not.
+/// Calls the hook even for a pool that has called it, since new settings may ask for a monitor that the old ones did not.
 pub(super) fn report_change(engine: &Engine) {
+    // A pool that has never had work is left to its first task.
+    if engine.counters.accepted() == 0 && !engine.watch.is_watched.load(SeqCst) {
+        return;
+    }
     engine.watch.is_watched.store(true, SeqCst);
     call_hook(engine);
 }

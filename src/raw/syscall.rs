@@ -55,7 +55,7 @@ fn interpret(number: c_long, [first, second, third, fourth]: [u64; 4]) -> Option
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_recvfrom | SYS_recvmsg => on_descriptor(Call::Read),
         SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_sendto | SYS_sendmsg => on_descriptor(Call::Write),
         SYS_connect => on_descriptor(Call::Connect),
-        SYS_accept | SYS_accept4 => on_descriptor(Call::Accept),
+        SYS_accept4 => on_descriptor(Call::Accept),
         SYS_fsync | SYS_fdatasync => on_descriptor(Call::Sync),
         SYS_flock => on_descriptor(Call::Lock),
         SYS_fcntl if matches!(second as c_int, F_SETLKW | F_OFD_SETLKW) => on_descriptor(Call::Lock),

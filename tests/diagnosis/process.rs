@@ -25,10 +25,13 @@ fn monitor_sleeps() -> Vec<u64> {
 #[test]
 fn one_thread_starts_with_the_first_task_and_sleeps_while_every_pool_is_idle() {
     alone(|| {
+        let threads = fs::read_dir("/proc/self/task").unwrap().count();
         let [first, second, off] =
             [true, true, false].map(|is_on| sized(2, Queue::Unbounded).monitor(is_on).build().unwrap());
         off.submit(|| ()).unwrap().join().unwrap();
-        assert_eq!(monitor_sleeps(), [0; 0]);
+        first.reconfigure(|config| config.max_threads = 3).unwrap();
+        drop(sized(1, Queue::Unbounded).build());
+        assert_eq!((monitor_sleeps(), fs::read_dir("/proc/self/task").unwrap().count()), (vec![], threads + 1));
 
         let mut last = Vec::new();
         for pool in [&first, &second, &first] {
