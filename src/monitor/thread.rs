@@ -19,7 +19,7 @@ use crate::snapshot::PoolId;
 use crate::stats::FindingStats;
 
 const SHORTEST_ROUND: Duration = Duration::from_millis(250);
-pub(super) const LONGEST_ROUND: Duration = Duration::from_secs(1);
+pub(super) const LONGEST_ROUND: Duration = Duration::from_millis(1_500);
 /// With many pools the rounds grow longer, so that the thread works for no more than one part in this many.
 const DUTY: u32 = 150;
 /// Where in a round the workers of pools in trouble are looked at again. The gaps are uneven, so as not to keep step with

@@ -187,6 +187,7 @@ impl Past {
     fn name_mut(&mut self, name: &Arc<str>) -> &mut NamePast {
         let place = self.names.iter().position(|known| Arc::ptr_eq(&known.name, name));
         let place = place.or_else(|| self.names.iter().position(|known| known.name == *name)).unwrap_or_else(|| {
+            self.names.reserve_exact(1);
             self.names.push(NamePast {
                 name: name.clone(),
                 totals: NameTotals::default(),
