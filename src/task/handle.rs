@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::cell::Joinable;
 use super::run_context::OpenWait;
-use super::{Control, DropReason, Interest, JoinError, RunContext, Site, Tracked, Wait, withdraw};
+use super::{Control, DropReason, Interest, JoinError, RunContext, Tracked, Wait, withdraw};
 use crate::sync::{Deadline, Waiter, spin_until};
 
 /// The result of a submitted task, to block on or to `.await` on any runtime.
@@ -94,14 +94,6 @@ impl<T> TaskHandle<T> {
 
     pub(crate) fn task(&self) -> Arc<dyn Tracked> {
         self.cell.clone().into_task()
-    }
-
-    /// Runs the task on this thread now, if it is still queued and this thread is a worker of its pool. It counts as
-    /// if that worker had taken it from the queue. False if it did not run. `submitted` is where and when that was.
-    #[allow(dead_code, reason = "for scopes and maps")]
-    pub(crate) fn run_inline(&self, submitted: (Site, crate::clock::Stamp)) -> bool {
-        RunContext::current_worker().is_some()
-            && self.control().owner().is_some_and(|owner| owner.run_inline(&self.task(), submitted))
     }
 
     /// Blocks until the task has ended. False if the deadline came first.
