@@ -239,10 +239,6 @@ impl Control {
         read(&self.state.lock().attachments)
     }
 
-    pub(super) fn owner(&self) -> Option<Arc<dyn Owner>> {
-        self.state.lock().owner.as_ref()?.upgrade()
-    }
-
     /// Interrupts the run in progress, if there is one.
     pub(crate) fn interrupt_run(&self) {
         let run = match &self.state.lock().phase {
