@@ -8,8 +8,10 @@ function lostCount({ rejected, evicted, expired }) {
   return rejected + evicted + expired;
 }
 
-function episodeLabel({ findings }) {
-  return findings.length > 0 ? findingLabel(findings[0]) : "Lost work";
+/** An ongoing episode goes by what holds now, as its pool does. `current` are the pool's findings. */
+function episodeLabel({ end, findings }, current) {
+  const cause = (end == null && current[0]) || findings[0];
+  return cause ? findingLabel(cause) : "Lost work";
 }
 
 function episodeCost({ lost, longest_wait_seconds: wait }) {
@@ -27,11 +29,11 @@ function episodeTime({ start, end }, now) {
   return `${clock(start, TIME_OF_DAY)} to ${clock(end)}, for ${about(end - start)}, ended ${about(now - end)} ago`;
 }
 
-function episodeLine(episode, now, label = episodeLabel(episode)) {
+function episodeLine(episode, now, current) {
   const isOngoing = episode.end == null;
   return [
     badge(isOngoing ? { tone: "bad", label: "Ongoing" } : { tone: "off", label: "Over" }),
-    el("b.cause", label),
+    el("b.cause", episodeLabel(episode, current)),
     el("span.cost", episodeCost(episode)),
     el("span.time", episodeTime(episode, now)),
   ];
@@ -77,7 +79,7 @@ function isDuring({ start, end }, { time }) {
   return time >= start - 1 && time <= (end ?? Infinity) + 1;
 }
 
-function episodeFold({ name, incidents }, episode, now) {
+function episodeFold({ name, incidents, findings }, episode, now) {
   const key = episodeKey(name, episode);
   const ways = WAYS.map((way) => [capitalized(way), "bad", (task) => task[way]]);
   const losses = () => countTable(episode.lost, ({ task }) => task, ways);
@@ -94,7 +96,7 @@ function episodeFold({ name, incidents }, episode, now) {
       episode.lost.length > 0 && panel("losses", "Lost and failed", "in this episode", losses()),
       incidents.filter((incident) => isDuring(episode, incident)).map((incident) => incidentFold(name, incident)),
     );
-  return fold("episode", key, episodeLine(episode, now), body);
+  return fold("episode", key, episodeLine(episode, now, findings), body);
 }
 
 function episodeList(pool, now) {
@@ -115,7 +117,7 @@ function lately(pools, now) {
   const entry = ({ pool: { name, findings }, episode }) => {
     const isDiagnosed = episode.end == null && findings.length > 0;
     const attributes = { href: address(name, isDiagnosed ? null : episode), "data-key": episodeKey(name, episode) };
-    const [state, ...rest] = episodeLine(episode, now, isDiagnosed ? findingLabel(findings[0]) : undefined);
+    const [state, ...rest] = episodeLine(episode, now, findings);
     // The finding of an ongoing episode is on its pool's card, with the figures of the moment.
     const story = !isDiagnosed && episode.findings.length > 0 && el("span.gist", episode.findings[0].summary);
     return el("a.entry", attributes, state, el("b.name", name), rest, story);

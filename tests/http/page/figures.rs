@@ -106,8 +106,8 @@ fn the_cause_is_shown_whole_and_what_follows_from_it_is_folded() {
     let findings = [finding("stalled", "Nothing finishes."), finding("saturated", "It cannot keep up.")];
     let Canned { browser, .. } =
         &Canned::show([pool("orders", json!({"findings": findings, "episodes": [episode(9, None, 1)]}))]);
-    // The top of the page names what holds now, though the episode began as a surge.
-    browser.expect("texts('.lately .cause, .pool > summary .badge')", json!(["Stalled", "Stalled"]));
+    // The page names what holds now, though the episode began as a surge.
+    browser.expect("texts('.cause, .pool > summary .badge')", json!(["Stalled", "Stalled", "Stalled"]));
     browser.expect(
         "[texts('.finding h3, .also span:not(.faint)'), all('.detail').length]",
         json!([["Nothing finishes.", "Also: It cannot keep up."], 1]),
