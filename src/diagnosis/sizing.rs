@@ -59,7 +59,7 @@ impl Size {
         } else if !need.fits_the_cores {
             Self::NoCure("the tasks that arrive need more CPU than there is")
         } else if threads <= evidence.pool.threads || need.threads < 0.85 * evidence.pool.threads as f64 {
-            Self::NoCure("those that it has are enough for what arrives now")
+            Self::NoCure("the very latest arrivals need no more threads than it has")
         } else {
             let (rate, work) = (figure(need.per_second), figure(need.threads));
             let run = seconds(need.mean_run());

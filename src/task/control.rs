@@ -12,7 +12,7 @@
 //! 4. The result is dropped by the handle if that outlives `publish`, and by the publisher if not. So dropping the last
 //!    reference to a task that has ended runs no user code.
 
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 
 use super::{Attachments, Interrupter, NameId, Owner, Place, Tag, TimerKey, WorkerId};
 use crate::callback::{PanicGuard, Payload, PoolId};
