@@ -167,12 +167,14 @@ pub async fn thread_churn(calm: Duration) -> Result<()> {
     .await
 }
 
-pub async fn callers_held(calm: Duration) -> Result<()> {
+pub async fn callers_held(_calm: Duration) -> Result<()> {
     let orders = Doomed::build(pool("orders").queue(Queue::Bounded(16)).rejection(Rejection::CallerRuns))?;
     let ((send, received), pool) = (mpsc::sync_channel(16), orders.0.clone());
     let listen = move || received.iter().for_each(|()| _ = pool.task("checkout").execute(|| work_for(100)));
     thread::Builder::new().name("listener".into()).spawn(listen)?;
-    calm_then_fault(calm, [36, 48], |_| _ = send.try_send(())).await
+    // Too much from the start. After a calm, the first finding would be the surge.
+    repeat(48, || _ = send.try_send(())).await;
+    Ok(())
 }
 
 pub async fn shutdown_held(calm: Duration) -> Result<()> {
