@@ -17,7 +17,12 @@ fn polling_does_not_wait_for_a_thread_to_start_wherever_the_start_is_slow() {
                 worker.builder().spawn(|| (set_up(), worker.run()).1)
             })
         },
-        |gate| fixed(1).on_worker_start(move || Ok::<(), String>(gate.pass())),
+        |gate| {
+            fixed(1).on_worker_start(move || {
+                gate.pass();
+                Ok::<(), String>(())
+            })
+        },
     ];
     for builder in slow_starts {
         let gate = Gate::default();
@@ -46,9 +51,10 @@ fn invoke_any_returns_at_its_first_success_under_every_policy() {
         let task = |number| {
             let pool = pool.clone();
             move || match number {
-                0 => Ok(crate::support::eventually("the pool is full", || {
-                    pool.stats().worker_start_failures.total() > 0
-                })),
+                0 => {
+                    crate::support::eventually("the pool is full", || pool.stats().worker_start_failures.total() > 0);
+                    Ok(())
+                }
                 _ => current::sleep(Duration::MAX),
             }
         };
