@@ -117,11 +117,15 @@ impl TimeSource {
     /// Calls `reset_timers` if the wall clock has moved. Until one such call has ended, other threads make theirs too, so
     /// none of them goes by a stale timer.
     pub(super) fn if_wall_clock_moved(&self, reset_timers: impl FnOnce()) {
-        let offset = self.clocks().offset();
-        if offset.abs_diff(self.followed_offset.load(Relaxed)) >= SMALLEST_STEP_MILLIS {
+        if let Some(offset) = self.unfollowed_offset() {
             reset_timers();
             self.followed_offset.store(offset, Relaxed);
         }
+    }
+
+    fn unfollowed_offset(&self) -> Option<i64> {
+        let offset = self.clocks().offset();
+        (offset.abs_diff(self.followed_offset.load(Relaxed)) >= SMALLEST_STEP_MILLIS).then_some(offset)
     }
 
     fn of(&self, instant: Instant) -> Time {
@@ -140,7 +144,9 @@ impl TimeSource {
     pub(super) fn deadline(&self, time: Time) -> Deadline {
         #[cfg(test)]
         if self.manual.is_some() {
-            return if time > self.now() { Deadline::Never } else { Deadline::At(self.origin) };
+            // A manual clock has no `WALL_CLOCK_CHECK` to catch a step that came just before this sleep.
+            let has_stepped = self.has_calendar_jobs() && self.unfollowed_offset().is_some();
+            return if time > self.now() && !has_stepped { Deadline::Never } else { Deadline::At(self.origin) };
         }
         let time = if self.has_calendar_jobs() { time.min(later(self.now(), WALL_CLOCK_CHECK)) } else { time };
         Deadline::from_start(self.origin, Duration::from_nanos(time))
