@@ -51,24 +51,31 @@ impl Stamp {
     }
 }
 
+std::thread_local! {
+    /// One recent moment by both clocks.
+    static KNOWN: Cell<(Stamp, SystemTime)> = const { Cell::new((Stamp(0), SystemTime::UNIX_EPOCH)) };
+}
+
 /// Like [`Stamp::wall_time`] for a stamp that was only just read, at a fraction of the cost. It notices a step of the wall
 /// clock within 100 ms.
-#[inline]
+#[inline(always)]
 pub(crate) fn wall_time_of_recent(stamp: Stamp) -> SystemTime {
     const RECHECK_NANOS: u64 = 100_000_000;
-    std::thread_local!(static KNOWN: Cell<(Stamp, SystemTime)> = const { Cell::new((Stamp(0), SystemTime::UNIX_EPOCH)) });
     let (known, wall) = KNOWN.get();
     match stamp.0.wrapping_sub(known.0) {
         age @ ..RECHECK_NANOS if known != Stamp(0) => wall + Duration::from_nanos(age),
-        _ => {
-            let (before, wall, after) = (Stamp::now(), SystemTime::now(), Stamp::now());
-            // If this thread lost its core in between, the two clocks were not read at one moment.
-            if after.nanos_since(before) < 1_000 {
-                KNOWN.set((before, wall));
-            }
-            wall
-        }
+        _ => read_both_clocks(),
     }
+}
+
+#[cold]
+fn read_both_clocks() -> SystemTime {
+    let (before, wall, after) = (Stamp::now(), SystemTime::now(), Stamp::now());
+    // If this thread lost its core in between, the two clocks were not read at one moment.
+    if after.nanos_since(before) < 1_000 {
+        KNOWN.set((before, wall));
+    }
+    wall
 }
 
 /// The wall time of stamp zero: `known`, unless a reading of `wall`, taken between two stamps, shows that it has moved.

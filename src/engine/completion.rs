@@ -21,7 +21,8 @@ use super::workers::inline;
 use super::{Engine, admission};
 use crate::callback::PoolId;
 use crate::clock::Stamp;
-use crate::event::{EventKind, PendingEvent};
+use crate::event::{EventKind, PendingEvent, Routine};
+use crate::label::Outcome;
 use crate::stats::{HeldBy, WorkerCounters};
 use crate::sync::yield_now;
 use crate::task::{Attachments, Body, CallerRun, DropReason, Ending, Entry, Key, NameId, Owner, Place, Position, Site};
@@ -30,7 +31,7 @@ use crate::task::{RunOnCaller, Tag, Task, Tracked, drop_unrun};
 /// Whose counters an outcome goes to.
 pub(super) enum Counters<'a> {
     /// It was this worker's running task.
-    Worker(&'a WorkerCounters, &'a mut EventNames),
+    Worker(&'a WorkerCounters),
     /// It ran inside this worker's running task.
     Inline(&'a WorkerCounters),
     /// It was handed back, and run by whoever got it.
@@ -39,66 +40,45 @@ pub(super) enum Counters<'a> {
     Pool,
 }
 
-/// A worker keeps the names in its last event for its next. Cloning them each time would have all threads write to the
-/// same two reference counts.
-#[derive(Default)]
-pub(super) struct EventNames(Option<(NameId, PoolAndTask)>);
-
-type PoolAndTask = (Arc<str>, Arc<str>);
-
-impl EventNames {
-    /// The pool's name and the task's.
-    #[inline]
-    pub(super) fn take(&mut self, engine: &Engine, name: NameId) -> (Arc<str>, Arc<str>) {
-        match self.0.take() {
-            Some((kept, names)) if kept == name => names,
-            _ => (engine.name.clone(), engine.names().label(name)),
-        }
-    }
-
-    /// Tells the observers, and keeps the names.
-    #[inline]
-    pub(super) fn notify(&mut self, engine: &Engine, name: NameId, event: PendingEvent) {
-        engine.events.notify(&event, &engine.guard);
-        self.0 = event.into_names().map(|names| (name, names));
-    }
-}
-
 /// Step 1, apart from giving up the task's place.
 #[inline(always)]
 pub(super) fn record(engine: &Engine, counters: Counters<'_>, name: NameId, ending: Ending) -> Option<PendingEvent> {
     match counters {
-        Counters::Worker(worker, _) => worker.finish(name, &ending),
+        Counters::Worker(worker) => worker.finish(name, &ending),
         Counters::Inline(worker) => worker.count_outcome(name, &ending),
         Counters::Caller => engine.counters.count_caller_run(name, ending.outcome),
         Counters::Pool => engine.counters.count_unrun(name, ending.outcome),
     }
-    let is_on_caller = matches!(counters, Counters::Caller);
-    let is_wanted = ending.outcome.is_notable() || engine.events.has_listeners() && !is_on_caller;
-    is_wanted.then(|| record_event(engine, counters, name, ending))
+    let (is_on_caller, Ending { outcome, message, at, run_nanos, .. }) = (matches!(counters, Counters::Caller), ending);
+    let is_wanted = outcome.is_notable() || engine.events.has_listeners() && !is_on_caller;
+    is_wanted.then(|| match outcome {
+        Outcome::Succeeded => record_success(engine, name, at, run_nanos),
+        _ => record_other_end(engine, is_on_caller, name, (outcome, message), at, run_nanos),
+    })
 }
 
 #[inline(never)]
-fn record_event(engine: &Engine, counters: Counters<'_>, name: NameId, ending: Ending) -> PendingEvent {
-    let Ending { outcome, message, at, run_nanos, .. } = ending;
+fn record_success(engine: &Engine, name: NameId, at: Stamp, run_nanos: u64) -> PendingEvent {
+    engine.record_routine(Routine::Succeeded { run_nanos }, name, at)
+}
+
+#[cold]
+fn record_other_end(
+    engine: &Engine,
+    is_on_caller: bool,
+    name: NameId,
+    (outcome, message): (Outcome, Option<String>),
+    at: Stamp,
+    run_nanos: u64,
+) -> PendingEvent {
     if let Some(message) = &message {
         engine.counters.rare().failures.record(name, message, at);
     }
-    let run_time = Duration::from_nanos(run_nanos);
-    let finished = |task, message| EventKind::TaskFinished { task, outcome, run_time, message };
-    match counters {
-        Counters::Worker(_, names) if !outcome.is_notable() => {
-            let (pool, task) = names.take(engine, name);
-            engine.events.record_routine(pool, at, finished(task, message))
-        }
-        Counters::Caller => engine.events.record(EventKind::CallerRunFailed {
-            task: engine.names().label(name),
-            outcome,
-            run_time,
-            message,
-        }),
-        _ => engine.events.record(finished(engine.names().label(name), message)),
-    }
+    let (task, run_time) = (engine.names().label(name), Duration::from_nanos(run_nanos));
+    engine.events.record(match is_on_caller {
+        true => EventKind::CallerRunFailed { task, outcome, run_time, message },
+        false => EventKind::TaskFinished { task, outcome, run_time, message },
+    })
 }
 
 /// Where a task was when it was withdrawn, which says what it must give up.
@@ -126,14 +106,15 @@ pub(super) enum Disposal {
 pub(super) struct Recorded {
     tag: Tag,
     origin: Origin,
-    /// Boxed because most cancelled tasks have none, and cancelling must be cheap.
-    events: Option<Box<[Option<PendingEvent>; 2]>>,
+    accepted: Option<PendingEvent>,
+    finished: Option<PendingEvent>,
 }
 
 impl Recorded {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(engine: &Engine, tag: Tag, why: DropReason, origin: Origin) -> Self {
-        let accepted = (origin == Origin::Timer).then(|| admission::record_accepted(engine, tag.name())).flatten();
+        let accepted =
+            (origin == Origin::Timer).then(|| admission::record_accepted(engine, tag.name(), Stamp::now)).flatten();
         let is_counted = origin != Origin::PeriodicTimer;
         let finished = is_counted.then(|| record(engine, Counters::Pool, tag.name(), Ending::unrun(why))).flatten();
         match origin {
@@ -141,13 +122,13 @@ impl Recorded {
             Origin::Held => engine.capacity.release_held(),
             Origin::Timer | Origin::PeriodicTimer | Origin::NewThread => {}
         }
-        Self { tag, origin, events: (accepted.is_some() || finished.is_some()).then(|| Box::new([accepted, finished])) }
+        Self { tag, origin, accepted, finished }
     }
 
     /// The other steps. `free` does 3 and 5.
-    #[inline]
+    #[inline(always)]
     fn finish<T>(self, engine: &Engine, key: Option<Key>, free: impl FnOnce() -> T) -> T {
-        let Self { tag, origin, events } = self;
+        let Self { tag, origin, accepted, finished } = self;
         match origin {
             Origin::Timer | Origin::PeriodicTimer => {}
             Origin::Queue | Origin::Held | Origin::NewThread => {
@@ -155,7 +136,8 @@ impl Recorded {
                 engine.blocked.offer_room(&engine.guard);
             }
         }
-        engine.notify(events.into_iter().flat_map(|events| *events).flatten());
+        engine.notify(accepted);
+        engine.notify(finished);
         let freed = free();
         if origin != Origin::PeriodicTimer {
             waits::settle_elsewhere(engine);
@@ -249,33 +231,26 @@ impl Owner for Engine {
         self.id
     }
 
-    fn end_withdrawn(
-        &self,
-        task: &dyn Tracked,
-        Place { mut tag, position, .. }: Place,
-        attachments: Attachments,
-        why: DropReason,
-    ) {
-        let key = attachments.key();
-        let elsewhere = match position {
-            Position::Timer(timer) => self.timers().remove(timer, |origin| Recorded::new(self, tag, why, origin)),
-            Position::Held(index) if self.holding.turns.remove_held(index, task) => {
-                Some(Recorded::new(self, tag, why, Origin::Held))
-            }
+    fn end_withdrawn(&self, task: &dyn Tracked, place: &Place, attachments: Attachments, why: DropReason) {
+        let (mut tag, key, mut timers) = (place.tag, attachments.key(), None);
+        let origin = match place.position {
+            // They stay locked until it is counted, or the pool could end first.
+            Position::Timer(timer) => timers.insert(self.timers().lock()).remove_withdrawn(timer),
+            Position::Held(index) if self.holding.turns.remove_held(index, task) => Origin::Held,
             Position::Held(_) => {
                 // It was given its turn as it was being withdrawn.
                 tag.set_turn(true);
-                None
+                Origin::Queue
             }
-            Position::Queue => None,
+            Position::Queue => Origin::Queue,
         };
-        let is_in_queue = elsewhere.is_none();
-        let recorded = elsewhere.unwrap_or_else(|| {
+        if origin == Origin::Queue {
             self.queue.note_tombstone();
-            Recorded::new(self, tag, why, Origin::Queue)
-        });
+        }
+        let recorded = Recorded::new(self, tag, why, origin);
+        drop(timers);
         recorded.finish(self, key, || drop_unrun(task, attachments.into_context(), why, &self.guard));
-        if is_in_queue {
+        if origin == Origin::Queue {
             self.queue.sweep_if_crowded(self.capacity.depth());
         }
     }

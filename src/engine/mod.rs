@@ -28,12 +28,13 @@ pub use state::waits::WaitError;
 pub use workers::spawn::WorkerThread;
 
 use crate::callback::{PanicGuard, PoolId};
+use crate::clock::Stamp;
 use crate::config::{Config, ConfigError, check_name};
-use crate::event::{EventBus, EventKind, Observer, PendingEvent};
+use crate::event::{EventBus, EventKind, Observer, PendingEvent, Routine};
 use crate::queue::TaskQueue;
 use crate::stats::{Peak, PoolCounters, Stats};
 use crate::sync::CachePadded;
-use crate::task::{ContextPropagator, Entry, Names, Owner, Task};
+use crate::task::{ContextPropagator, Entry, NameId, Names, Owner, Task};
 
 /// Receives a pool's last numbers as it is freed.
 pub(crate) type OnDrop = Box<dyn FnOnce(Stats) + Send + Sync>;
@@ -157,8 +158,14 @@ impl Engine {
     #[inline(always)]
     fn notify(&self, events: impl IntoIterator<Item = PendingEvent>) {
         for event in events {
-            self.events.notify(&event, &self.guard);
+            self.events.notify(event, &self.guard);
         }
+    }
+
+    /// Records a routine event, which happened `at` a moment ago. Runs no user code.
+    #[inline(always)]
+    fn record_routine(&self, step: Routine, name: NameId, at: Stamp) -> PendingEvent {
+        self.events.record_routine(step, self.names().get(name), at)
     }
 
     /// Records an event and runs the observers, so no lock may be held.

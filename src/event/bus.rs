@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::SystemTime;
 
 use super::recorder::Recorder;
+use super::routine::{self, Routine};
 use super::subscription::Mailbox;
 use super::{Event, EventKind, Events, RecordedEvent};
 use crate::callback::{Hook, PanicGuard, PoolId};
@@ -45,24 +46,22 @@ struct Subscribers {
     ended: bool,
 }
 
-/// An event that the observers have yet to hear of.
+/// An event that the observers have yet to hear of. It is one word, since every task's path moves one about.
 #[must_use]
-pub(crate) struct PendingEvent {
-    event: Event,
-    /// Whether the flight recorder took it as something new.
-    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
-    is_news: bool,
+pub(crate) struct PendingEvent(Box<Envelope>);
+
+pub(super) struct Envelope {
+    pub(super) event: Event,
+    pub(super) source: Source,
 }
 
-impl PendingEvent {
-    /// The pool's name and the task's, from a task's start or end, to be used for the next such event.
-    #[inline]
-    pub(crate) fn into_names(self) -> Option<(Arc<str>, Arc<str>)> {
-        match self.event.kind {
-            EventKind::TaskStarted { task, .. } | EventKind::TaskFinished { task, .. } => Some((self.event.pool, task)),
-            _ => None,
-        }
-    }
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    /// A [`Routine`] step, whose envelope goes back to this slot once it has been heard.
+    Routine(usize),
+    /// The flight recorder took it as something new.
+    News,
+    Other,
 }
 
 impl EventBus {
@@ -78,26 +77,36 @@ impl EventBus {
     }
 
     pub(crate) fn record(&self, kind: EventKind) -> PendingEvent {
-        self.record_as(self.pool.clone(), SystemTime::now(), kind)
-    }
-
-    /// For the events that every task has. `pool` is the pool's name, and `at` was only just read.
-    #[inline]
-    pub(crate) fn record_routine(&self, pool: Arc<str>, at: Stamp, kind: EventKind) -> PendingEvent {
-        self.record_as(pool, wall_time_of_recent(at), kind)
-    }
-
-    #[inline(always)]
-    fn record_as(&self, pool: Arc<str>, time: SystemTime, kind: EventKind) -> PendingEvent {
-        let event = Event { pool, sequence: self.written.sequence.fetch_add(1, AcqRel), time, kind };
+        let (pool, time) = (self.pool.clone(), SystemTime::now());
+        let event = Event { pool, sequence: self.next_sequence(), time, kind };
         let is_news = Recorder::wants(&event.kind) && self.written.recorder.lock().record(&event, Stamp::now());
-        if self.has_subscribers.load(Acquire) {
-            self.deliver(&event);
-        }
-        PendingEvent { event, is_news }
+        self.deliver(&event);
+        PendingEvent(Box::new(Envelope { event, source: if is_news { Source::News } else { Source::Other } }))
     }
 
+    /// `at` was only just read.
+    #[inline(always)]
+    pub(crate) fn record_routine(&self, step: Routine, task: &Arc<str>, at: Stamp) -> PendingEvent {
+        let mut envelope = step.envelope(&self.pool, task);
+        envelope.event.time = wall_time_of_recent(at);
+        envelope.event.sequence = self.next_sequence();
+        self.deliver(&envelope.event);
+        PendingEvent(envelope)
+    }
+
+    #[inline]
+    fn next_sequence(&self) -> u64 {
+        self.written.sequence.fetch_add(1, AcqRel)
+    }
+
+    #[inline]
     fn deliver(&self, event: &Event) {
+        if self.has_subscribers.load(Acquire) {
+            self.deliver_to_subscribers(event);
+        }
+    }
+
+    fn deliver_to_subscribers(&self, event: &Event) {
         let mut subscribers = self.written.subscribers.lock();
         subscribers.mailboxes.retain(|mailbox| !mailbox.is_abandoned());
         let missed = subscribers.mailboxes.iter().filter(|mailbox| !mailbox.deliver(event)).count();
@@ -108,9 +117,23 @@ impl EventBus {
         }
     }
 
-    pub(crate) fn notify(&self, pending: &PendingEvent, guard: &PanicGuard) {
+    pub(crate) fn notify(&self, PendingEvent(envelope): PendingEvent, guard: &PanicGuard) {
+        if let Source::Routine(slot) = envelope.source {
+            self.call_observers(&envelope.event, guard);
+            return routine::keep(slot, envelope);
+        }
+        self.log_and_notify(envelope, guard);
+    }
+
+    #[inline(never)]
+    fn log_and_notify(&self, envelope: Box<Envelope>, guard: &PanicGuard) {
         #[cfg(feature = "tracing")]
-        guard.call(|| super::log::log(&pending.event, pending.is_news));
+        guard.call(|| super::log::log(&envelope.event, matches!(envelope.source, Source::News)));
+        self.call_observers(&envelope.event, guard);
+    }
+
+    #[inline(always)]
+    fn call_observers(&self, event: &Event, guard: &PanicGuard) {
         if self.observers.is_empty() {
             return;
         }
@@ -119,7 +142,7 @@ impl EventBus {
         }
         let _in_observer = self.id.enter(Hook::Observer);
         for observer in &self.observers {
-            guard.call(|| observer(&pending.event));
+            guard.call(|| observer(event));
         }
     }
 

@@ -5,6 +5,7 @@ mod kind;
 #[cfg(feature = "tracing")]
 mod log;
 mod recorder;
+mod routine;
 mod subscription;
 
 use std::fmt;
@@ -14,6 +15,7 @@ use std::time::SystemTime;
 pub(crate) use bus::{EventBus, Observer, PendingEvent};
 pub use kind::EventKind;
 pub use recorder::RecordedEvent;
+pub(crate) use routine::Routine;
 pub use subscription::Events;
 
 /// One transition in a pool. It prints as one line.

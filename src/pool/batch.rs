@@ -104,9 +104,10 @@ impl Batch {
     pub(super) fn offer<T>(&self, member: &Member<T>, entry: Entry) -> Offer {
         let engine = self.engine();
         let offer = match &self.rejection {
-            Some(policy) => {
-                self.pool.offer(entry, Some(policy), NO_CUTOFF).map_or_else(Offer::Rejected, |()| Offer::Taken)
-            }
+            Some(policy) => self
+                .pool
+                .offer(&mut entry.into(), Some(policy), NO_CUTOFF)
+                .map_or_else(Offer::Rejected, |()| Offer::Taken),
             None => self.judge(admission::offer(engine, entry).or_else(|refused| match refused.obstacle {
                 Some(_) => engine.run_unqueued(refused),
                 None => Err(refused),

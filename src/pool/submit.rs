@@ -8,11 +8,13 @@ use std::panic::Location;
 use super::{Cutoff, ThreadPool, Verdict, policy};
 use crate::config::Rejection;
 use crate::engine::Engine;
-use crate::engine::admission::{self, Refused, refusal, waiting};
+use crate::engine::admission::{self, Caller, Refused, refusal, waiting};
 use crate::label::RejectAction;
 use crate::raw::{Closure, Runnable};
 use crate::sync::Deadline;
-use crate::task::{Body, Entry, Key, NameId, Priority, Rejected, Site, Task, TaskHandle, Timeouts, with_handle};
+use crate::task::{
+    Body, Entry, Key, NameId, Offered, Priority, Rejected, Site, Task, TaskHandle, Timeouts, with_handle,
+};
 
 pub(super) const NO_CUTOFF: Cutoff<'static> = &|| Deadline::Never;
 
@@ -31,25 +33,46 @@ impl Description {
         Self { name: Some(name), ..Self::default() }
     }
 
-    #[inline(always)]
     pub(crate) fn entry(self, engine: &Engine, body: Body, site: Site) -> Entry {
-        let id = self.name.as_ref().map_or(NameId::UNNAMED, |name| engine.names().intern_hinted(name));
-        let mut entry = Entry::new(body, site, id, self.priority);
-        if id == NameId::OTHER {
+        let mut entry = Entry::new(body, site, self.name_in(engine), self.priority);
+        self.attach_options(&mut entry);
+        entry
+    }
+
+    pub(crate) fn entry_in_context(self, engine: &Engine, body: Body, site: Site) -> Entry {
+        self.offer_to(engine, || body, site, Offered::take)
+    }
+
+    /// Makes the entry, with the submitter's context, in the place from which it is lent to `offer`.
+    #[inline(always)]
+    pub(crate) fn offer_to<T>(
+        self,
+        engine: &Engine,
+        body: impl FnOnce() -> Body,
+        site: Site,
+        offer: impl FnOnce(&mut Offered) -> T,
+    ) -> T {
+        let name = self.name_in(engine);
+        let mut offered = Offered::from(Entry::new(body(), site, name, self.priority));
+        self.attach_options(offered.entry());
+        admission::capture_context(engine, &mut offered.entry().attachments);
+        offer(&mut offered)
+    }
+
+    #[inline(always)]
+    fn name_in(&self, engine: &Engine) -> NameId {
+        self.name.as_ref().map_or(NameId::UNNAMED, |name| engine.names().intern_hinted(name))
+    }
+
+    #[inline(always)]
+    fn attach_options(self, entry: &mut Entry) {
+        if entry.name() == NameId::OTHER {
             entry.attachments.extras_mut().full_name = self.name.map(Into::into);
         }
         entry.attachments.set_own_timeouts(self.timeouts);
         if let Some(key) = self.key {
             entry.attachments.set_key(key);
         }
-        entry
-    }
-
-    #[inline(always)]
-    pub(crate) fn entry_in_context(self, engine: &Engine, body: Body, site: Site) -> Entry {
-        let mut entry = self.entry(engine, body, site);
-        admission::capture_context(engine, &mut entry.attachments);
-        entry
     }
 }
 
@@ -61,26 +84,25 @@ impl ThreadPool {
     #[track_caller]
     #[inline]
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.offer_plain(&mut Some(Closure::from_fn(f)), (Location::caller(), NameId::UNNAMED, Priority::Normal))
+        self.describe(Description::default()).execute(f)
     }
 
     /// Runs `f` on the pool, and gives a handle to its result or its panic.
     #[track_caller]
     #[inline]
     pub fn submit<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> Result<TaskHandle<T>, Rejected> {
-        let (body, handle) = with_handle(f);
-        self.offer_for_batch(body, Location::caller(), NO_CUTOFF).map(|()| handle)
+        self.describe(Description::default()).submit(f)
     }
 
     /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
     #[track_caller]
     pub fn execute_runnable(&self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_plain(&mut Some(Closure::new(runnable)), (Location::caller(), NameId::UNNAMED, Priority::Normal))
+        self.describe(Description::default()).execute_runnable(runnable)
     }
 
     /// Offers a rejected or drained task again, with its name, call site, priority, timeouts, key and context.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        self.offer(task.into_entry(self.0.names()), None, NO_CUTOFF)
+        self.offer(&mut task.into_entry(self.0.names()).into(), None, NO_CUTOFF)
     }
 
     /// Like [`execute`](Self::execute), but waits for room without blocking the thread, instead of meeting the
@@ -119,21 +141,17 @@ impl ThreadPool {
 
     /// Offers an unnamed task that has a handle.
     pub(super) fn offer_for_batch(&self, body: Body, site: Site, cutoff: Cutoff<'_>) -> Result<(), Rejected> {
-        self.offer(Description::default().entry_in_context(&self.0, body, site), None, cutoff)
+        Description::default().offer_to(&self.0, || body, site, |offered| self.offer(offered, None, cutoff))
     }
 
-    fn offer_plain(&self, closure: &mut Option<Closure>, task: (Site, NameId, Priority)) -> Result<(), Rejected> {
-        admission::offer_plain(&self.0, closure, task).or_else(|refused| self.apply_policy(refused, None, NO_CUTOFF))
-    }
-
-    #[inline(always)]
     pub(super) fn offer(
         &self,
-        entry: Entry,
+        offered: &mut Offered,
         own_policy: Option<&Rejection>,
         cutoff: Cutoff<'_>,
     ) -> Result<(), Rejected> {
-        admission::offer(&self.0, entry).or_else(|refused| self.apply_policy(refused, own_policy, cutoff))
+        admission::offer_in_place(&self.0, offered, Caller::MayBlock)
+            .or_else(|refused| self.apply_policy(refused, own_policy, cutoff))
     }
 
     /// In the runtime's context, since the policy may run the task on this thread.
@@ -240,7 +258,7 @@ impl<'a> TaskBuilder<'a> {
     /// As [`ThreadPool::execute_runnable`].
     #[track_caller]
     pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer_closure(|| Closure::new(runnable), Location::caller())
+        self.offer(|| Body::Plain(Closure::new(runnable)), Location::caller())
     }
 }
 
@@ -257,7 +275,7 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     #[track_caller]
     #[inline]
     pub fn execute(self, f: impl FnOnce() -> R + Send + 'static) -> Result<(), Rejected> {
-        self.offer_closure(|| Closure::from_fn(|| drop(R::record(f()))), Location::caller())
+        self.offer(|| Body::Plain(Closure::from_fn(|| drop(R::record(f())))), Location::caller())
     }
 
     /// As [`ThreadPool::submit`].
@@ -268,7 +286,7 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
         R: Verdict<T>,
     {
         let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
-        self.offer(body, Location::caller()).map(|()| handle)
+        self.offer(|| body, Location::caller()).map(|()| handle)
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if
@@ -309,20 +327,10 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
         async { admission.await.map(|()| handle) }
     }
 
-    /// Makes the closure last, in its place: moving a value that has only just been written stalls the CPU.
     #[inline(always)]
-    fn offer_closure(self, closure: impl FnOnce() -> Closure, site: Site) -> Result<(), Rejected> {
-        let Description { name, priority, timeouts, key } = &self.description;
-        let has_options = !timeouts.is_none() || key.is_some() || self.rejection.is_some();
-        match name.as_ref().filter(|_| !has_options).map(|name| self.pool.0.names().intern_hinted(name)) {
-            Some(id) if id != NameId::OTHER => self.pool.offer_plain(&mut Some(closure()), (site, id, *priority)),
-            _ => self.offer(Body::Plain(closure()), site),
-        }
-    }
-
-    fn offer(self, body: Body, site: Site) -> Result<(), Rejected> {
-        let entry = self.description.entry_in_context(&self.pool.0, body, site);
-        self.pool.offer(entry, self.rejection.as_ref(), NO_CUTOFF)
+    fn offer(self, body: impl FnOnce() -> Body, site: Site) -> Result<(), Rejected> {
+        let Self { pool, description, rejection, .. } = self;
+        description.offer_to(&pool.0, body, site, |offered| pool.offer(offered, rejection.as_ref(), NO_CUTOFF))
     }
 
     fn offer_when_room(self, body: Body, site: Site) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a, R> {

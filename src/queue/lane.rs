@@ -1,7 +1,7 @@
-//! The entries of one priority: lock-free while nobody looks, and still open to peeking and removing.
+//! The entries of one priority: fast while nobody looks, and still open to peeking and removing.
 //!
-//! Entries pass through a lock-free *fifo*, which can only push and pop. Whoever needs more moves entries from its head
-//! to the locked *front*, and workers serve the front first. Order survives because:
+//! Entries pass through a *fifo*, which can only push and pop. Whoever needs more moves entries from its head
+//! to the *front*, and workers serve the front first. Order survives because:
 //!
 //! 1. A mover sets `uses_front` before it pops, and it stays set while the front holds anything.
 //! 2. A worker checks `uses_front` again after each pop. If it is set, an older entry may be in the front, so the worker
@@ -10,13 +10,14 @@
 //! The lock is held for one chunk of entries at a time, so a long queue never stops the workers for longer than a
 //! short one.
 
+use super::fifo::Fifo;
 use super::front::{CHUNK, Front};
-use crate::sync::{AtomicBool, CachePadded, Mutex, SegQueue, SeqCst};
+use crate::sync::{AtomicBool, CachePadded, Mutex, SeqCst};
 use crate::task::{Entry, Permit};
 
 #[derive(Default)]
 pub(crate) struct Lane {
-    fifo: SegQueue<Entry>,
+    fifo: Fifo,
     uses_front: CachePadded<AtomicBool>,
     front: Mutex<Front>,
 }
@@ -52,8 +53,8 @@ pub(super) struct Step {
 
 impl Lane {
     #[inline(always)]
-    pub(crate) fn push(&self, entry: Entry) {
-        self.fifo.push(entry);
+    pub(crate) fn push(&self, make: impl FnOnce() -> Entry) {
+        self.fifo.push(make);
     }
 
     /// The first half of a pop. `confirm_pop` must follow.
@@ -166,7 +167,7 @@ mod tests {
             let body = Body::Plain(Closure::from_fn(|| ()));
             let mut entry = Entry::new(body, Location::caller(), NameId::UNNAMED, Priority::Normal);
             entry.tag.set_permit(permit);
-            lane.push(entry);
+            lane.push(|| entry);
         }
         // The first scan finds them in the fifo, and the second in the front.
         for _ in 0..2 {

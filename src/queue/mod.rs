@@ -4,6 +4,7 @@
 //! at once, and leaves a *tombstone*, which is dropped when a worker or a scan comes to it.
 
 mod fairness;
+mod fifo;
 mod front;
 mod lane;
 
@@ -38,11 +39,10 @@ pub(crate) struct TaskQueue {
 impl TaskQueue {
     #[inline(always)]
     pub(crate) fn push(&self, entry: Entry) {
-        self.lane_for(entry.tag).push(entry);
+        self.lane_for(entry.tag).push(|| entry);
     }
 
-    /// The lane to push such an entry on, for a caller who makes the entry last: moving one that has only just been written
-    /// stalls the CPU.
+    /// The lane to push such an entry on, for a caller who gives the entry up last.
     #[inline(always)]
     pub(crate) fn lane_for(&self, tag: Tag) -> &Lane {
         if tag.lane() != NORMAL && !self.uses_priorities.load(SeqCst) {
@@ -56,7 +56,7 @@ impl TaskQueue {
         self.pop_in_place(Option::take)
     }
 
-    /// Lends what `pop` would return, for the same reason as `lane_for`.
+    /// Lends what `pop` would return, since moving an entry that has only just been written stalls the CPU.
     #[inline(always)]
     pub(crate) fn pop_in_place<T>(&self, receive: impl FnOnce(&mut Option<Entry>) -> T) -> T {
         let uses_priorities = self.uses_priorities.load(SeqCst);

@@ -27,6 +27,8 @@ unsafe impl Sync for Erased {}
 struct VTable {
     drop: unsafe fn(*mut Storage),
     type_id: fn() -> TypeId,
+    /// Tells most types apart without a call.
+    size: usize,
 }
 
 impl Erased {
@@ -36,13 +38,14 @@ impl Erased {
             // SAFETY: rule 1; `Erased::drop` is the only caller.
             drop: |storage| drop(unsafe { slot::take::<T, Storage>(storage) }),
             type_id: TypeId::of::<T>,
+            size: size_of::<T>(),
         };
         Self { storage: UnsafeCell::new(slot::store(value)), vtable }
     }
 
     #[inline]
     pub(crate) fn is<T: 'static>(&self) -> bool {
-        (self.vtable.type_id)() == TypeId::of::<T>()
+        self.vtable.size == size_of::<T>() && (self.vtable.type_id)() == TypeId::of::<T>()
     }
 
     #[inline]

@@ -7,6 +7,7 @@ mod cgroup;
 mod closure;
 mod erased;
 mod lender;
+mod memory;
 #[cfg_attr(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle))), path = "linux.rs")]
 #[cfg_attr(not(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle)))), path = "elsewhere.rs")]
 mod os;
@@ -19,4 +20,5 @@ pub(crate) use closure::Closure;
 pub use closure::Runnable;
 pub(crate) use erased::Erased;
 pub(crate) use lender::{Lender, Loan};
+pub(crate) use memory::{arc_in_place, prefetch_for_writing};
 pub(crate) use os::{PreciseTimers, ThreadProbe, activity, cpu_quota, cpus_of, memory_maps_left, set_thread_name};

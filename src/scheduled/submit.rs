@@ -13,7 +13,7 @@ use crate::engine::holding::{AfterPanic, Cadence, Due, MissedTicks, Plan, period
 use crate::label::{RejectAction, RejectReason};
 use crate::pool::{Cutoff, Description, Verdict};
 use crate::raw::{Closure, Runnable};
-use crate::task::{Body, Entry, Rejected, Site, Task, TaskHandle, with_handle};
+use crate::task::{Body, Offered, Rejected, Site, Task, TaskHandle, with_handle};
 
 const NOW: Due = Due::After(Duration::ZERO);
 
@@ -157,7 +157,7 @@ impl ScheduledPool {
 
     /// Offers a rejected or drained task again, to run now. A scheduled pool has one priority, and no keys, so the task's are ignored.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        self.offer(task.into_entry(self.0.names()), NOW)
+        self.offer(&mut task.into_entry(self.0.names()).into(), NOW)
     }
 
     /// Starts a task or job with a name, as [`ThreadPool::task`](crate::ThreadPool::task) does.
@@ -184,8 +184,8 @@ impl ScheduledPool {
     }
 
     #[inline(always)]
-    fn offer(&self, entry: Entry, due: Due) -> Result<(), Rejected> {
-        schedule::schedule(&self.0, entry, due).map_err(|refused| self.give_back(refused))
+    fn offer(&self, offered: &mut Offered, due: Due) -> Result<(), Rejected> {
+        schedule::schedule(&self.0, offered, due).map_err(|refused| self.give_back(refused))
     }
 
     #[cold]
@@ -257,7 +257,7 @@ impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
 
     #[inline(always)]
     fn once(self, body: Body, site: Site, due: Due) -> Result<(), Rejected> {
-        self.pool.offer(self.description.entry_in_context(&self.pool.0, body, site), due)
+        self.description.offer_to(&self.pool.0, || body, site, |offered| self.pool.offer(offered, due))
     }
 
     #[inline(always)]

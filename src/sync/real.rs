@@ -7,13 +7,9 @@ pub(crate) use parking_lot::{Mutex, MutexGuard};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, fence};
 pub(crate) use std::thread::{self, JoinHandle, Thread, yield_now};
 
+pub(crate) use super::brief_lock::{BriefGuard, BriefLock};
 pub(crate) use super::counter::counter_nanos;
 pub(crate) use super::spin::{note_long_run, spin_at, spin_until};
-
-/// A lock that is held for a few instructions and almost never contended. Releasing it is a plain store, where a lock
-/// that parks needs an atomic update. A thread that finds it taken yields, as it does in `SegQueue`.
-pub(crate) type BriefLock<T> = ::spin::mutex::SpinMutex<T, ::spin::Yield>;
-pub(crate) type BriefGuard<'a, T> = ::spin::mutex::SpinMutexGuard<'a, T, ::spin::Yield>;
 
 macro_rules! per_thread {
     ($(#[$doc:meta])* static $name:ident: $kind:ty = $init:expr;) => {

@@ -5,6 +5,7 @@
 //! leaves out what has not been paying.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use super::Pace;
 use super::counter::counter_nanos;
@@ -20,15 +21,24 @@ const SLOW_YIELD_NANOS: u64 = 200_000;
 const YIELD_BAN_FACTOR: u64 = 100;
 const LONGEST_YIELD_BAN_NANOS: u64 = 1_000_000_000;
 
+/// A thread that finds a lock taken again within this time has not got out of the way.
+const REPEAT_NANOS: u64 = 10_000;
+const MOST_REPEATED_SPINS: u32 = 3;
+const MOST_REPEATED_YIELDS: u32 = 16;
+/// Unlike a yield, a sleep gives no time slice away, and lets a holder of lower real-time priority run.
+const SLEEP: Duration = Duration::from_micros(20);
+
 struct Experience {
     spins_to_skip: Cell<u32>,
     last_skip: Cell<u32>,
     no_yield_until: Cell<u64>,
+    last_gave_way: Cell<u64>,
+    repeats: Cell<u32>,
 }
 
 std::thread_local! {
     static EXPERIENCE: Experience = const {
-        Experience { spins_to_skip: Cell::new(0), last_skip: Cell::new(0), no_yield_until: Cell::new(0) }
+        Experience { spins_to_skip: Cell::new(0), last_skip: Cell::new(0), no_yield_until: Cell::new(0), last_gave_way: Cell::new(0), repeats: Cell::new(0) }
     };
 }
 
@@ -41,6 +51,20 @@ pub(crate) fn spin_until(ready: impl FnMut() -> bool) -> bool {
 #[inline]
 pub(crate) fn spin_at(pace: Pace, mut ready: impl FnMut() -> bool) -> bool {
     EXPERIENCE.with(|experience| experience.spin(pace, &mut ready) || experience.yield_until(&mut ready))
+}
+
+/// Leaves a lock to its holder for a moment, and for longer if this thread keeps finding locks taken.
+pub(super) fn give_way() {
+    EXPERIENCE.with(|experience| {
+        let (has_yielded, now) = (experience.try_yield(), counter_nanos());
+        let is_repeat = now.saturating_sub(experience.last_gave_way.replace(now)) < REPEAT_NANOS;
+        experience.repeats.set(if is_repeat { experience.repeats.get() + 1 } else { 0 });
+        if experience.repeats.get() >= if has_yielded { MOST_REPEATED_YIELDS } else { MOST_REPEATED_SPINS } {
+            std::thread::sleep(SLEEP);
+        } else if !has_yielded {
+            (0..Pace::Patient as usize / 2).for_each(|_| std::hint::spin_loop());
+        }
+    });
 }
 
 /// Says that this thread has just had a long run of work. So a time slice that it gave away went to its own producer, and
@@ -66,21 +90,21 @@ impl Experience {
     }
 
     fn yield_until(&self, ready: &mut impl FnMut() -> bool) -> bool {
-        let mut before = counter_nanos();
-        for _ in 0..YIELDS {
-            if before < self.no_yield_until.get() {
-                break;
-            }
-            std::thread::yield_now();
-            let after = counter_nanos();
-            let took = after.saturating_sub(std::mem::replace(&mut before, after));
-            if took > SLOW_YIELD_NANOS {
-                self.no_yield_until.set(after + took.saturating_mul(YIELD_BAN_FACTOR).min(LONGEST_YIELD_BAN_NANOS));
-            }
-            if ready() {
-                return true;
-            }
+        (0..YIELDS).take_while(|_| self.try_yield()).any(|_| ready())
+    }
+
+    /// False if yields are left out for now.
+    fn try_yield(&self) -> bool {
+        let before = counter_nanos();
+        if before < self.no_yield_until.get() {
+            return false;
         }
-        false
+        std::thread::yield_now();
+        let after = counter_nanos();
+        let took = after.saturating_sub(before);
+        if took > SLOW_YIELD_NANOS {
+            self.no_yield_until.set(after + took.saturating_mul(YIELD_BAN_FACTOR).min(LONGEST_YIELD_BAN_NANOS));
+        }
+        true
     }
 }

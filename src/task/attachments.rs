@@ -105,6 +105,12 @@ impl Attachments {
         }
     }
 
+    /// Drops the key, if it is all that there is.
+    #[inline]
+    pub(crate) fn forget_lone_key(&mut self) {
+        self.0.take_if(|value| value.is::<Key>());
+    }
+
     /// Drops the rest, which runs no user code.
     #[inline]
     pub(crate) fn into_context(self) -> Context {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Body, Control, Crash, DropReason, JoinError, Panic, TaskHandle, Tracked};
 use crate::callback::catch;
-use crate::raw::Closure;
+use crate::raw::{Closure, arc_in_place};
 use crate::sync::BriefLock;
 
 /// A cancelled task's cell stays in the queue for a while, so a closure or a result above this size is boxed apart.
@@ -33,7 +33,8 @@ fn new_cell<S: Send + 'static, T>(
     f: impl FnOnce() -> S + Send + 'static,
     unpack: impl Fn(S) -> T + Send + Sync + 'static,
 ) -> (Body, TaskHandle<T>) {
-    let cell = Arc::new(ResultCell { control: Control::with_handle(), stage: BriefLock::new(Stage::Ready(f)), unpack });
+    let cell =
+        arc_in_place(|| ResultCell { control: Control::with_handle(), stage: BriefLock::new(Stage::Ready(f)), unpack });
     (Body::Tracked(cell.clone()), TaskHandle::new(cell))
 }
 
@@ -79,6 +80,10 @@ impl<F: FnOnce() -> S + Send + 'static, S: Send + 'static, U: Send + Sync> Track
     fn take_closure(&self, why: DropReason) -> Option<Closure> {
         let closure = self.swap_closure(Stage::Done(Err(why.into())));
         Some(Closure::from_fn(|| drop(closure())))
+    }
+
+    fn drop_closure(&self, why: DropReason) {
+        drop(self.swap_closure(Stage::Done(Err(why.into()))));
     }
 }
 

@@ -31,14 +31,29 @@ pub(crate) trait Tracked: Send + Sync {
     fn drop_result(&self) {}
 
     /// Publishes the result of `run`.
-    fn finish(&self, _outcome: Outcome, guard: &PanicGuard) {
-        if self.control().publish(guard) != Interest::Wanted {
-            guard.call(|| self.drop_result());
+    fn finish(&self, _outcome: Outcome, guard: &PanicGuard) -> Took {
+        let (interest, took) = self.control().publish(guard);
+        if interest == Interest::Wanted {
+            return took;
         }
+        guard.call(|| self.drop_result());
+        Took::AnyTime
     }
 
     /// Takes the closure out, and leaves `why` as the unpublished result. Only after winning `withdraw`.
     fn take_closure(&self, why: DropReason) -> Option<Closure>;
+
+    /// Like `take_closure`, and drops it.
+    fn drop_closure(&self, why: DropReason) {
+        drop(self.take_closure(why));
+    }
+}
+
+/// Whether a step may have made a system call or run user code, so that the clock must be read again after it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Took {
+    NoTime,
+    AnyTime,
 }
 
 /// A panic in a task.
@@ -71,7 +86,10 @@ impl DropReason {
 }
 
 /// Where a task was put when it began to wait. If it is no longer there, it has moved to the queue.
+///
+/// It is in whole words, so that copying one that has only just been written does not stall the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub(crate) enum Position {
     Queue,
     Timer(TimerKey),
@@ -145,17 +163,20 @@ struct State {
 /// What the winner of `withdraw` gets.
 pub(crate) struct Withdrawn {
     /// `None` if it was in no pool.
-    pub(crate) place: Option<(Place, Weak<dyn Owner>)>,
+    pub(crate) place: Option<Place>,
+    pub(crate) owner: Option<Weak<dyn Owner>>,
     pub(crate) attachments: Attachments,
 }
 
 impl Control {
     #[inline]
     pub(super) fn with_handle() -> Self {
+        let (attachments, interest) = (Attachments::default(), Interest::Wanted);
         Self {
-            state: BriefLock::new(State { interest: Interest::Wanted, ..State::default() }),
+            state: BriefLock::new(State { phase: Phase::Detached, owner: None, attachments, interest, waiter: None }),
+            withdrawn: AtomicBool::new(false),
+            published: AtomicBool::new(false),
             is_wanted: true.into(),
-            ..Self::default()
         }
     }
 
@@ -223,11 +244,9 @@ impl Control {
             return None;
         }
         self.withdrawn.store(true, Release);
-        let place = match std::mem::replace(phase, Phase::Ended) {
-            Phase::Waiting(place) => Some(place).zip(owner.take()),
-            _ => None,
-        };
-        Some(Withdrawn { place, attachments: std::mem::take(attachments) })
+        let place = if let Phase::Waiting(place) = phase { Some(*place) } else { None };
+        *phase = Phase::Ended;
+        Some(Withdrawn { place, owner: owner.take(), attachments: std::mem::take(attachments) })
     }
 
     #[inline]
@@ -261,7 +280,7 @@ impl Control {
 
     /// Makes the result visible and wakes whoever waits. Unless the result is wanted, the caller must drop it (rule 4).
     #[inline]
-    pub(crate) fn publish(&self, guard: &PanicGuard) -> Interest {
+    pub(crate) fn publish(&self, guard: &PanicGuard) -> (Interest, Took) {
         self.publish_if(|_| true, guard).expect("the condition always holds")
     }
 
@@ -274,7 +293,7 @@ impl Control {
     }
 
     #[inline(always)]
-    fn publish_if(&self, condition: impl FnOnce(&State) -> bool, guard: &PanicGuard) -> Option<Interest> {
+    fn publish_if(&self, condition: impl FnOnce(&State) -> bool, guard: &PanicGuard) -> Option<(Interest, Took)> {
         let mut state = self.state.lock();
         if !condition(&state) {
             return None;
@@ -283,10 +302,9 @@ impl Control {
         let (waiter, interest) = (state.waiter.take(), state.interest);
         self.published.store(true, Release);
         drop(state);
-        if let Some(waiter) = waiter {
-            guard.call(|| waiter.wake());
-        }
-        Some(interest)
+        let Some(waiter) = waiter else { return Some((interest, Took::NoTime)) };
+        guard.call(|| waiter.wake());
+        Some((interest, Took::AnyTime))
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Attachments, ClosureCell, NameId, Position, RunContext, Tracked};
 use crate::clock::Stamp;
 use crate::label::{Label, labelled};
-use crate::raw::Closure;
+use crate::raw::{Closure, prefetch_for_writing};
 
 /// Where in the user's program a task was submitted.
 pub(crate) type Site = &'static Location<'static>;
@@ -138,14 +138,6 @@ impl Body {
             *self = Self::Tracked(Arc::new(ClosureCell::new(std::mem::replace(closure, Closure::from_fn(|| ())))));
         }
     }
-
-    #[inline]
-    pub(crate) fn into_tracked(self) -> Arc<dyn Tracked> {
-        match self {
-            Self::Plain(closure) => Arc::new(ClosureCell::new(closure)),
-            Self::Tracked(task) => task,
-        }
-    }
 }
 
 pub(crate) struct Entry {
@@ -167,6 +159,14 @@ impl Entry {
     #[inline]
     pub(crate) fn name(&self) -> NameId {
         self.tag.name()
+    }
+
+    /// Asks for the start of a tracked task's cell, which its submitter wrote last and a worker is about to.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        if let Body::Tracked(task) = &self.body {
+            prefetch_for_writing(Arc::as_ptr(task).cast::<[u8; 160]>());
+        }
     }
 
     /// Whether its task has been withdrawn. Such an entry owns nothing of the user's, and may be dropped anywhere.
@@ -206,5 +206,28 @@ impl Entry {
         let Some(attachments) = task.control().start(runner.interrupter()) else { return false };
         self.attachments.restore(attachments);
         true
+    }
+}
+
+/// An entry on its way into a pool. It is lent from step to step and moved only once, into its place: moving a value that
+/// has only just been written stalls the CPU.
+pub(crate) struct Offered(Option<Entry>);
+
+impl From<Entry> for Offered {
+    #[inline(always)]
+    fn from(entry: Entry) -> Self {
+        Self(Some(entry))
+    }
+}
+
+impl Offered {
+    #[inline(always)]
+    pub(crate) fn entry(&mut self) -> &mut Entry {
+        self.0.as_mut().expect("the entry is taken last")
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Entry {
+        self.0.take().expect("the entry is taken once")
     }
 }

@@ -70,7 +70,12 @@ impl Names {
     }
 
     pub(crate) fn label(&self, id: NameId) -> Arc<str> {
-        self.slots[id.index()].get().expect("an id comes from `intern`").clone()
+        self.get(id).clone()
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, id: NameId) -> &Arc<str> {
+        self.slots[id.index()].get().expect("an id comes from `intern`")
     }
 
     pub(crate) fn in_use(&self) -> impl Iterator<Item = (NameId, &str)> {

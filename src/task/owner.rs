@@ -1,6 +1,6 @@
 //! The pool that a task belongs to, as the task sees it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::{Attachments, DropReason, Ending, Key, NameId, Site, Tag, Tracked, drop_unrun};
 use crate::callback::{PanicGuard, PoolId};
@@ -33,7 +33,7 @@ pub(crate) trait Owner: Send + Sync {
     fn id(&self) -> PoolId;
 
     /// Ends a task that was withdrawn while it waited at `place`.
-    fn end_withdrawn(&self, task: &dyn Tracked, place: Place, attachments: Attachments, why: DropReason);
+    fn end_withdrawn(&self, task: &dyn Tracked, place: &Place, attachments: Attachments, why: DropReason);
 
     /// Runs a queued task at once, if this thread is one of the pool's workers. False if it did not.
     fn run_inline(&self, task: &Arc<dyn Tracked>, submitted: (Site, Stamp)) -> bool;
@@ -45,9 +45,9 @@ pub(crate) trait Owner: Send + Sync {
 /// Ends a task that has not started, wherever it is. False if it is too late.
 pub(crate) fn withdraw(task: &dyn Tracked, why: DropReason) -> bool {
     let Some(withdrawn) = task.control().withdraw() else { return false };
-    match withdrawn.place.and_then(|(place, owner)| Some((place, owner.upgrade()?))) {
-        Some((place, owner)) => owner.end_withdrawn(task, place, withdrawn.attachments, why),
-        None => drop_unrun(task, withdrawn.attachments.into_context(), why, &PanicGuard::default()),
+    match (&withdrawn.place, withdrawn.owner.as_ref().and_then(Weak::upgrade)) {
+        (Some(place), Some(owner)) => owner.end_withdrawn(task, place, withdrawn.attachments, why),
+        _ => drop_unrun(task, withdrawn.attachments.into_context(), why, &PanicGuard::default()),
     }
     true
 }

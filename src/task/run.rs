@@ -129,8 +129,13 @@ fn describe(crash: Crash) -> (Option<String>, Option<Payload>) {
 }
 
 /// Frees the closure and the context of a task that has been withdrawn, and then resolves its handle.
-#[inline]
+#[inline(always)]
 pub(crate) fn drop_unrun(task: &dyn Tracked, context: Context, why: DropReason, guard: &PanicGuard) {
-    context.discard_after(guard, || guard.discard(task.take_closure(why)));
+    let drop_closure = || _ = guard.call(|| task.drop_closure(why));
+    if let Context::None = context {
+        drop_closure()
+    } else {
+        context.discard_after(guard, drop_closure)
+    }
     task.control().publish(guard);
 }

@@ -4,6 +4,10 @@
 //! room does so and then reads `wants_room`. Both are `SeqCst`, so the head finds the room or is woken. A head that leaves
 //! wakes the next.
 //!
+//! Where tasks are tiny and cores are few, a thread that is woken for the first free place takes the worker's core, fills
+//! that place and blocks again, for each task. So after a very short wait, the next thread first naps until the queue has
+//! run empty. Nothing depends on that wake-up, since the nap is short and the rule above follows it.
+//!
 //! Each [`Obstacle`] has lines of its own, so that a submitter who is over a limit holds up nobody else. Threads and
 //! futures stand apart too, or a thread could block behind a future that only it can poll.
 
@@ -13,11 +17,13 @@ use std::time::Duration;
 
 use crate::callback::PanicGuard;
 use crate::clock::Stamp;
-use crate::sync::{AtomicBool, AtomicUsize, CachePadded, Mutex, SeqCst, Waiter};
+use crate::sync::{AtomicBool, AtomicUsize, CachePadded, Mutex, Relaxed, SeqCst, Waiter};
 use crate::task::{Key, NameId};
 
 /// The most waiters that are visited under one hold of the lock.
 const BATCH: usize = 64;
+/// A wait that is shorter than this was hardly more than the switch between two threads.
+const SHORT_WAIT: Duration = Duration::from_micros(100);
 
 /// What keeps a task out of a running pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +49,8 @@ type Line = (Obstacle, Kind);
 #[derive(Default)]
 pub(in crate::engine) struct BlockedSubmitters {
     wants_room: CachePadded<AtomicBool>,
+    /// Whether the first thread in the line for room naps.
+    wants_empty_queue: CachePadded<AtomicBool>,
     /// How many wait on account of a name or a key.
     over_a_limit: CachePadded<AtomicUsize>,
     lines: CachePadded<Mutex<Lines>>,
@@ -57,6 +65,7 @@ struct Lines {
     began_nanos: u128,
     /// How long those who have left waited, in all.
     past_waits: Duration,
+    was_last_wait_short: bool,
 }
 
 impl Lines {
@@ -87,6 +96,15 @@ impl BlockedSubmitters {
         if self.wants_room() && self.wants_room.swap(false, SeqCst) {
             let heads = self.lines.lock().take_heads(Obstacle::Full);
             wake(heads, guard);
+        }
+    }
+
+    /// Call on finding the queue empty. Runs no user code.
+    #[inline]
+    pub(in crate::engine) fn end_nap(&self) {
+        if self.wants_empty_queue.load(Relaxed) && self.wants_empty_queue.swap(false, Relaxed) {
+            let head = self.lines.lock().head((Obstacle::Full, Kind::Thread)).and_then(|(_, waiter)| waiter.take());
+            head.into_iter().for_each(Waiter::wake);
         }
     }
 
@@ -167,6 +185,16 @@ impl Submitter<'_> {
         is_head
     }
 
+    /// Has this thread woken when the queue has run empty, if it is the head of its line and a nap is likely to pay.
+    pub(super) fn prepare_to_nap(&self) -> bool {
+        let (waiter, mut lines) = (Waiter::this_thread(), self.all.lines.lock());
+        let would_pay = lines.was_last_wait_short && self.line.0 == Obstacle::Full;
+        let Some((_, own)) = lines.head(self.line).filter(|&(id, _)| would_pay && id == self.id) else { return false };
+        *own = Some(waiter);
+        self.all.wants_empty_queue.store(true, Relaxed);
+        true
+    }
+
     /// False if it has been woken since `listen`.
     pub(super) fn is_listening(&self) -> bool {
         self.all.lines.lock().waiting[&(self.line, self.id)].is_some()
@@ -217,7 +245,8 @@ impl Drop for Submitter<'_> {
         let mut lines = self.all.lines.lock();
         let [own, next] = self.leave_line(&mut lines);
         lines.began_nanos -= u128::from(self.since.0);
-        lines.past_waits += self.since.elapsed();
+        let waited = self.since.elapsed();
+        (lines.past_waits, lines.was_last_wait_short) = (lines.past_waits + waited, waited < SHORT_WAIT);
         drop(lines);
         wake([next], self.guard);
         drop(own);

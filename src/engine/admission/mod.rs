@@ -22,11 +22,10 @@ use super::limits::Sizes;
 use super::state::lifecycle;
 use super::workers::spawn;
 use crate::clock::Stamp;
-use crate::event::{EventKind, PendingEvent};
+use crate::event::{PendingEvent, Routine};
 use crate::label::{RejectReason, StartFailure, StartReason};
-use crate::raw::Closure;
 use crate::sync::{SeqCst, fence};
-use crate::task::{Attachments, Body, Context, Entry, NameId, Permit, Place, Position, Priority, Site, Tag};
+use crate::task::{Attachments, Body, Context, Entry, NameId, Offered, Permit, Place, Position};
 
 /// A task that was not taken. Nothing has been counted for it yet.
 pub(crate) struct Refused {
@@ -44,7 +43,7 @@ impl Refused {
 
 /// Whether an offer may wait while a thread starts. It matters only where user code takes part in a start.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Caller {
+pub(crate) enum Caller {
     MayBlock,
     MustNotBlock,
 }
@@ -57,89 +56,30 @@ pub(crate) fn capture_context(engine: &Engine, attachments: &mut Attachments) {
     }
 }
 
-/// `capture_context` and `offer`, for a new task with no handle, no key and no timeouts of its own.
-///
-/// It takes `closure` only once it has a permit: moving a value that has only just been written stalls the CPU.
-#[inline(always)]
-pub(crate) fn offer_plain(
-    engine: &Engine,
-    closure: &mut Option<Closure>,
-    (site, name, priority): (Site, NameId, Priority),
-) -> Result<(), Refused> {
-    let tag = Tag::new(name, priority);
-    if Context::is_wanted(&engine.propagators) || engine.events.has_listeners() {
-        return offer_plain_observed(engine, closure, site, tag);
-    }
-    offer_new::<false>(engine, closure, site, tag, Attachments::default())
-}
-
-#[inline(never)]
-fn offer_plain_observed(engine: &Engine, closure: &mut Option<Closure>, site: Site, tag: Tag) -> Result<(), Refused> {
-    let mut attachments = Attachments::default();
-    capture_context(engine, &mut attachments);
-    offer_new::<true>(engine, closure, site, tag, attachments)
-}
-
-#[inline(always)]
-fn offer_new<const MAY_HAVE_LISTENERS: bool>(
-    engine: &Engine,
-    closure: &mut Option<Closure>,
-    site: Site,
-    mut tag: Tag,
-    attachments: Attachments,
-) -> Result<(), Refused> {
-    let (stamp, sizes) = (Stamp::now(), engine.limits.sizes());
-    // Not a closure, whose captures would be one more copy.
-    macro_rules! entry {
-        () => {
-            Entry { body: Body::Plain(closure.take().expect("a closure is given")), site, stamp, tag, attachments }
-        };
-    }
-    let needs_watchdog = sizes.has_timeouts() && !engine.watchdog.is_started();
-    if needs_watchdog || sizes.has_task_limits() && engine.holding.turns.is_limited(tag.name()) {
-        return offer(engine, entry!());
-    }
-    match decider(engine).decide(sizes, Attempt::default()) {
-        Decision::Queue(permit, sizes) => {
-            engine.counters.count_accepted(tag.name());
-            let is_heard = MAY_HAVE_LISTENERS && engine.events.has_listeners();
-            let accepted = is_heard.then(|| record_accepted_event(engine, tag.name()));
-            tag.set_permit(permit);
-            engine.queue.lane_for(tag).push(entry!());
-            after_push(engine, stamp, sizes);
-            if let Some(event) = &accepted {
-                engine.events.notify(event, &engine.guard);
-            }
-            Ok(())
-        }
-        decision => carry_out(engine, decision, entry!(), Caller::MayBlock),
-    }
-}
-
 #[inline(never)]
 pub(crate) fn offer(engine: &Engine, entry: Entry) -> Result<(), Refused> {
-    offer_as(engine, entry, Caller::MayBlock)
+    offer_in_place(engine, &mut entry.into(), Caller::MayBlock)
 }
 
 #[inline(always)]
-pub(super) fn offer_as(engine: &Engine, mut entry: Entry, caller: Caller) -> Result<(), Refused> {
+pub(crate) fn offer_in_place(engine: &Engine, offered: &mut Offered, caller: Caller) -> Result<(), Refused> {
+    let (entry, sizes) = (offered.entry(), engine.limits.sizes());
     entry.stamp = Stamp::now();
-    let sizes = engine.limits.sizes();
-    if !watchdog::can_enforce_timeouts(engine, &entry, sizes) {
-        return Err(Refused::new(entry, RejectReason::SpawnFailed));
+    if !watchdog::can_enforce_timeouts(engine, entry, sizes) {
+        return Err(Refused::new(offered.take(), RejectReason::SpawnFailed));
     }
-    if turn_taking::applies_to(engine, &entry, sizes) {
-        return offer_in_turn(engine, entry, sizes, caller);
+    if turn_taking::applies_to(engine, entry, sizes) {
+        return offer_in_turn(engine, offered, sizes, caller);
     }
-    place(engine, entry, sizes, caller)
+    place(engine, offered, sizes, caller)
 }
 
 #[inline(never)]
-fn offer_in_turn(engine: &Engine, entry: Entry, sizes: Sizes, caller: Caller) -> Result<(), Refused> {
-    match turn_taking::admit(engine, entry, sizes) {
+fn offer_in_turn(engine: &Engine, offered: &mut Offered, sizes: Sizes, caller: Caller) -> Result<(), Refused> {
+    match turn_taking::admit(engine, offered.take(), sizes) {
         Admission::Held => Ok(()),
         Admission::Refused(refused) => Err(refused),
-        Admission::HasTurn(entry) => place(engine, entry, sizes, caller).map_err(|mut refused| {
+        Admission::HasTurn(entry) => place(engine, &mut entry.into(), sizes, caller).map_err(|mut refused| {
             turn_taking::give_up(engine, &mut refused.entry);
             refused
         }),
@@ -148,13 +88,13 @@ fn offer_in_turn(engine: &Engine, entry: Entry, sizes: Sizes, caller: Caller) ->
 
 /// Gives a runnable task to a new thread or to the queue.
 #[inline(always)]
-fn place(engine: &Engine, entry: Entry, sizes: Sizes, caller: Caller) -> Result<(), Refused> {
+fn place(engine: &Engine, offered: &mut Offered, sizes: Sizes, caller: Caller) -> Result<(), Refused> {
     match decider(engine).decide(sizes, Attempt::default()) {
         Decision::Queue(permit, sizes) => {
-            enqueue(engine, entry, permit, sizes);
+            enqueue(engine, offered, permit, sizes);
             Ok(())
         }
-        decision => carry_out(engine, decision, entry, caller),
+        decision => carry_out(engine, decision, offered.take(), caller),
     }
 }
 
@@ -172,7 +112,7 @@ fn carry_out(engine: &Engine, mut decision: Decision, mut entry: Entry, caller: 
     loop {
         match decision {
             Decision::Queue(permit, sizes) => {
-                enqueue(engine, entry, permit, sizes);
+                enqueue(engine, &mut entry.into(), permit, sizes);
                 return Ok(());
             }
             Decision::Refuse(reason) => return Err(Refused::new(entry, reason)),
@@ -221,23 +161,23 @@ pub(super) fn give_back_permit(engine: &Engine) {
     lifecycle::try_terminate(engine);
 }
 
-/// Counts a task as taken. Runs no user code.
+/// Counts a task as taken, at the time `now` gives. Runs no user code.
 #[inline]
-pub(super) fn record_accepted(engine: &Engine, name: NameId) -> Option<PendingEvent> {
+pub(super) fn record_accepted(engine: &Engine, name: NameId, now: impl FnOnce() -> Stamp) -> Option<PendingEvent> {
     engine.counters.count_accepted(name);
-    engine.events.has_listeners().then(|| record_accepted_event(engine, name))
+    engine.events.has_listeners().then(|| record_accepted_event(engine, name, now()))
 }
 
 #[inline(never)]
-fn record_accepted_event(engine: &Engine, name: NameId) -> PendingEvent {
-    let (pool, task) = (engine.name.clone(), engine.names().label(name));
-    engine.events.record_routine(pool, Stamp::now(), EventKind::TaskAccepted { task })
+fn record_accepted_event(engine: &Engine, name: NameId, at: Stamp) -> PendingEvent {
+    engine.record_routine(Routine::Accepted, name, at)
 }
 
 #[inline(always)]
-fn enqueue(engine: &Engine, entry: Entry, permit: Permit, sizes: Sizes) {
-    let accepted = record_accepted(engine, entry.name());
-    let cancelled = put_in_queue(engine, entry, permit, sizes);
+fn enqueue(engine: &Engine, offered: &mut Offered, permit: Permit, sizes: Sizes) {
+    let entry = offered.entry();
+    let accepted = record_accepted(engine, entry.name(), || entry.stamp);
+    let cancelled = put_in_queue(engine, offered, permit, sizes);
     engine.notify(accepted);
     if let Some(cancelled) = cancelled {
         cancelled.finish(engine, completion::Disposal::Drop);
@@ -249,29 +189,26 @@ fn enqueue(engine: &Engine, entry: Entry, permit: Permit, sizes: Sizes) {
 #[inline(always)]
 pub(super) fn put_in_queue(
     engine: &Engine,
-    mut entry: Entry,
+    offered: &mut Offered,
     permit: Permit,
     sizes: Sizes,
 ) -> Option<Box<completion::Removed>> {
+    let entry = offered.entry();
     entry.tag.set_permit(permit);
-    if !try_begin_wait(engine, &mut entry, Position::Queue) {
-        return Some(Box::new(completion::remove_resolved(engine, entry, Origin::Queue)));
+    if !begin_wait(engine, entry, Position::Queue) {
+        return Some(Box::new(completion::remove_resolved(engine, offered.take(), Origin::Queue)));
     }
     let stamp = entry.stamp;
-    engine.queue.push(entry);
+    engine.queue.lane_for(entry.tag).push(|| offered.take());
     after_push(engine, stamp, sizes);
     None
 }
 
-/// Sets the task's own deadline going, if it has one, and lets its handle find it at `position`. Gives the entry back as
-/// an error if its task has been cancelled.
+/// Sets the task's own deadline going, if it has one, and lets its handle find it at `position`. False if its task has
+/// been cancelled.
 #[inline(always)]
-pub(super) fn begin_wait(engine: &Engine, mut entry: Entry, position: Position) -> Result<Entry, Entry> {
-    if try_begin_wait(engine, &mut entry, position) { Ok(entry) } else { Err(entry) }
-}
-
-#[inline(always)]
-fn try_begin_wait(engine: &Engine, entry: &mut Entry, position: Position) -> bool {
+#[must_use]
+pub(super) fn begin_wait(engine: &Engine, entry: &mut Entry, position: Position) -> bool {
     let timeouts =
         entry.attachments.extras().map(|extras| extras.own_timeouts.or(extras.pool_timeouts.unwrap_or_default()));
     let own_timeout = timeouts.and_then(|timeouts| timeouts.queue).filter(|_| !matches!(position, Position::Timer(_)));

@@ -1,6 +1,7 @@
 //! The engine's part in the rejection policies: counting a refusal, and evicting to make room.
 
 use super::{Obstacle, Refused, give_back_permit, offer, put_in_queue, record_accepted};
+use crate::clock::Stamp;
 use crate::engine::completion::{self, Disposal, Origin, Removed};
 use crate::engine::holding::turn_taking;
 use crate::engine::workers::spawn;
@@ -97,8 +98,8 @@ fn replace_victim(engine: &Engine, entry: Entry) -> Result<(), Entry> {
         give_back_permit(engine);
         return Err(entry);
     };
-    let accepted = record_accepted(engine, entry.name());
-    let cancelled = put_in_queue(engine, entry, permit, engine.limits.sizes());
+    let accepted = record_accepted(engine, entry.name(), Stamp::now);
+    let cancelled = put_in_queue(engine, &mut entry.into(), permit, engine.limits.sizes());
     engine.notify(accepted);
     for removed in cancelled.map(|cancelled| *cancelled).into_iter().chain([victim]) {
         removed.finish(engine, Disposal::Drop);

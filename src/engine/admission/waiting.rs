@@ -1,15 +1,21 @@
 //! Offering a task again and again until there is room for it: from a thread, or from a future.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::blocked::{Kind, Moved};
-use super::{Caller, Obstacle, Refused, offer, offer_as, refusal};
+use super::{Caller, Obstacle, Refused, offer, offer_in_place, refusal};
 use crate::engine::Engine;
 use crate::engine::workers::{Role, spawn};
 use crate::label::{RejectReason, StartFailure};
 use crate::stats::HeldBy;
-use crate::sync::{Deadline, Mutex, Waiter, spin_until, until_woken};
+use crate::sync::{Deadline, Mutex, Waiter, nap, spin_until, until_woken};
 use crate::task::{Entry, RunContext, Wait};
+
+/// The longest that a blocked thread waits for the queue to run empty, before it asks for the first free place.
+const NAP: Duration = Duration::from_millis(1);
+/// A shorter queue is empty almost as soon as it has room.
+const SHORTEST_QUEUE_TO_NAP_FOR: usize = 4;
 
 /// Offers a task again for a few microseconds, which is less than parking costs.
 pub(crate) fn offer_spinning(engine: &Engine, refused: Refused) -> Result<(), Refused> {
@@ -32,6 +38,12 @@ pub(crate) fn offer_blocking(
     let _held =
         engine.counters.rare().callers.hold_this_thread(HeldBy::Block, refused.entry.name(), refused.entry.site);
     let _wait = RunContext::begin_wait(|| Wait::Room(engine.id));
+    if engine.limits.capacity() >= SHORTEST_QUEUE_TO_NAP_FOR && submitter.prepare_to_nap() && !engine.queue.is_empty() {
+        nap(deadline().remaining().min(NAP));
+        // Without `listen`, whose flag would cut the next nap short.
+        let Err(again) = offer(engine, refused.entry) else { return Ok(()) };
+        refused = again;
+    }
     loop {
         if submitter.listen(Waiter::this_thread()) || !engine.state.word.load().is_running() {
             let Err(again) = offer(engine, refused.entry) else { return Ok(()) };
@@ -58,7 +70,7 @@ pub(crate) async fn offer_when_room(engine: &Engine, mut entry: Entry) -> Result
     let mut candidates = lines.into_iter().flatten().take(if engine.blocked.is_any_over_a_limit() { 3 } else { 1 });
     let obstacle = match candidates.find(|&obstacle| engine.blocked.has_futures_behind(obstacle)) {
         Some(obstacle) => obstacle,
-        None => match offer_as(engine, entry, Caller::MustNotBlock) {
+        None => match offer_without_blocking(engine, entry) {
             Err(Refused { entry: back, obstacle: Some(obstacle), .. }) => {
                 entry = back;
                 obstacle
@@ -72,7 +84,7 @@ pub(crate) async fn offer_when_room(engine: &Engine, mut entry: Entry) -> Result
     }
     loop {
         if submitter.listen(Waiter::this_future().await) || !engine.state.word.load().is_running() {
-            let (answer, may_have_missed_wake_up) = match offer_as(engine, entry, Caller::MustNotBlock) {
+            let (answer, may_have_missed_wake_up) = match offer_without_blocking(engine, entry) {
                 Err(refused) if refused.obstacle == Some(Obstacle::SlowStart) => {
                     (offer_from_helper(engine, refused.entry).await, true)
                 }
@@ -86,6 +98,10 @@ pub(crate) async fn offer_when_room(engine: &Engine, mut entry: Entry) -> Result
         }
         until_woken().await;
     }
+}
+
+fn offer_without_blocking(engine: &Engine, entry: Entry) -> Result<(), Refused> {
+    offer_in_place(engine, &mut entry.into(), Caller::MustNotBlock)
 }
 
 /// An offer that a helper thread makes on behalf of a future.

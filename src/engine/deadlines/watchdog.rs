@@ -23,7 +23,7 @@ const EXPIRIES_AT_ONCE: usize = 64;
 
 /// Something that the watchdog does for a thread that must not run user code.
 pub(in crate::engine) enum Chore {
-    Notify(Box<PendingEvent>),
+    Notify(PendingEvent),
     /// The pool may have more workers than it had.
     Grow,
 }
@@ -153,7 +153,7 @@ pub(crate) fn emit_later(engine: &Engine, kind: EventKind) {
 }
 
 pub(in crate::engine) fn notify_later(engine: &Engine, event: PendingEvent) {
-    if engine.events.has_audience() && !delegate(engine, Chore::Notify(Box::new(event))) {
+    if engine.events.has_audience() && !delegate(engine, Chore::Notify(event)) {
         engine.events.count_dropped();
     }
 }
@@ -171,7 +171,7 @@ pub(in crate::engine) fn delegate(engine: &Engine, chore: Chore) -> bool {
 fn run(engine: &Engine) {
     loop {
         match engine.watchdog.next() {
-            Next::Do(Chore::Notify(event)) => engine.notify([*event]),
+            Next::Do(Chore::Notify(event)) => engine.notify([event]),
             Next::Do(Chore::Grow) => {
                 engine.blocked.wake_all(&engine.guard);
                 spawn::start_for_backlog(engine, 0);

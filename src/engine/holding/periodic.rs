@@ -19,7 +19,7 @@ use crate::label::{Outcome, RunState, labelled};
 use crate::raw::{Closure, Runnable};
 use crate::stats::JobHealth;
 use crate::sync::{Mutex, MutexGuard};
-use crate::task::{Body, Control, Crash, DropReason, Entry, NameId, Priority, Site, Timeouts, Tracked, withdraw};
+use crate::task::{Body, Control, Crash, DropReason, Entry, NameId, Priority, Site, Timeouts, Took, Tracked, withdraw};
 use calendar::{Calendar, Upcoming};
 
 labelled! {
@@ -135,7 +135,7 @@ impl Periodic {
         (state.current, state.due) = (Arc::downgrade(&run), due);
         let mut entry = Entry::new(Body::Tracked(run), self.site, self.name, Priority::Normal);
         entry.attachments.set_own_timeouts(self.timeouts);
-        let inserted = schedule::insert(&self.engine, timers, entry, due, true);
+        let inserted = schedule::insert(&self.engine, timers, &mut entry.into(), due, true);
         inserted.unwrap_or_else(|_| unreachable!("cancelling a run takes the job's lock, which is held"))
     }
 
@@ -255,8 +255,9 @@ impl Tracked for Run {
         verdict
     }
 
-    fn finish(&self, outcome: Outcome, guard: &PanicGuard) {
+    fn finish(&self, outcome: Outcome, guard: &PanicGuard) -> Took {
         self.job.after_run(outcome, guard);
+        Took::AnyTime
     }
 
     fn take_closure(&self, _: DropReason) -> Option<Closure> {

@@ -11,17 +11,17 @@ use crate::engine::deadlines::watchdog;
 use crate::engine::workers::{recovery, spawn};
 use crate::event::PendingEvent;
 use crate::label::{RejectReason, StartFailure, StartReason};
-use crate::task::{DropReason, Entry, Position};
+use crate::task::{Body, DropReason, Entry, Offered, Position};
 
-pub(crate) fn schedule(engine: &Engine, entry: Entry, due: Due) -> Result<(), Refused> {
+pub(crate) fn schedule(engine: &Engine, offered: &mut Offered, due: Due) -> Result<(), Refused> {
     let time = &engine.timers().time;
     let now = time.now();
     let due = time.resolve(due, now);
-    let mut timers = match admit(engine, &entry) {
+    let mut timers = match admit(engine, offered.entry()) {
         Ok(timers) => timers,
-        Err(reason) => return Err(Refused::new(entry, reason)),
+        Err(reason) => return Err(Refused::new(offered.take(), reason)),
     };
-    match insert(engine, &mut timers, entry, due, false) {
+    match insert(engine, &mut timers, offered, due, false) {
         Ok(watcher) => {
             drop(timers);
             after_insert(engine, watcher, due <= now);
@@ -84,14 +84,17 @@ pub(in crate::engine) fn relieve_last_free_worker(engine: &Engine) -> bool {
 pub(super) fn insert(
     engine: &Engine,
     timers: &mut LockedTimers<'_>,
-    mut entry: Entry,
+    offered: &mut Offered,
     due: Time,
     is_periodic: bool,
 ) -> Result<Watcher, Entry> {
-    entry.body.make_tracked();
+    offered.entry().body.make_tracked();
     let key = timers.new_key(due);
-    let entry = admission::begin_wait(engine, entry, Position::Timer(key))?;
-    Ok(timers.insert(key, Timed { name: entry.name(), site: entry.site, task: entry.body.into_tracked(), is_periodic }))
+    if !admission::begin_wait(engine, offered.entry(), Position::Timer(key)) {
+        return Err(offered.take());
+    }
+    let Entry { body: Body::Tracked(task), site, tag, .. } = offered.take() else { unreachable!("it is tracked") };
+    Ok(timers.insert(key, Timed { name: tag.name(), site, task, is_periodic }))
 }
 
 /// What must follow `insert`, once the lock is released.
@@ -149,7 +152,7 @@ fn promote_until(engine: &Engine, now: Time) -> Vec<PendingEvent> {
         entry.stamp = Stamp(stamp.0.saturating_sub(now - due));
         entry.tag.set_permit(engine.capacity.take_unlimited());
         entry.relocate(Position::Queue);
-        events.extend(admission::record_accepted(engine, entry.name()));
+        events.extend(admission::record_accepted(engine, entry.name(), || stamp));
         engine.queue.push(entry);
     }
     drop(timers);

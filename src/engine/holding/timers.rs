@@ -128,7 +128,7 @@ impl Timers {
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> LockedTimers<'_> {
+    pub(in crate::engine) fn lock(&self) -> LockedTimers<'_> {
         LockedTimers { table: self.table.lock(), next_due: &self.next_due }
     }
 
@@ -148,17 +148,6 @@ impl Timers {
     pub(in crate::engine) fn is_unwatched(&self) -> bool {
         let table = self.table.lock();
         table.earliest() < table.watched_until()
-    }
-
-    /// Takes a withdrawn task out, and calls `record` under the lock, so that the pool cannot end before it is counted.
-    /// `None` if it has been promoted.
-    #[inline]
-    pub(in crate::engine) fn remove<T>(&self, key: TimerKey, record: impl FnOnce(Origin) -> T) -> Option<T> {
-        let mut timers = self.lock();
-        let timed = timers.remove(key)?;
-        let recorded = record(timed.origin());
-        drop(timers);
-        Some(recorded)
     }
 
     /// Makes the calling worker, which is about to sleep, a watcher if one is needed.
@@ -218,7 +207,7 @@ impl Timers {
     }
 }
 
-pub(super) struct LockedTimers<'a> {
+pub(in crate::engine) struct LockedTimers<'a> {
     table: MutexGuard<'a, Table>,
     next_due: &'a AtomicU64,
 }
@@ -251,10 +240,16 @@ impl LockedTimers<'_> {
     #[inline(always)]
     pub(super) fn remove(&mut self, key: TimerKey) -> Option<Timed> {
         let table = &mut *self.table;
-        let timed = table.entries.remove(&key)?;
-        table.outstanding -= usize::from(!timed.is_periodic);
+        let Timed { task, site, name, is_periodic } = table.entries.remove(&key)?;
+        table.outstanding -= usize::from(!is_periodic);
         self.next_due.store(table.earliest(), Release);
-        Some(timed)
+        Some(Timed { task, site, name, is_periodic })
+    }
+
+    /// Takes out a task that has been withdrawn, and says where it was: in the queue, if it has been promoted.
+    #[inline]
+    pub(in crate::engine) fn remove_withdrawn(&mut self, key: TimerKey) -> Origin {
+        self.remove(key).map_or(Origin::Queue, |timed| timed.origin())
     }
 
     /// Up to a batch of the keys from `first` on.

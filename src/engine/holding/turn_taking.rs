@@ -60,13 +60,12 @@ pub(in crate::engine) fn admit(engine: &Engine, mut entry: Entry, sizes: Sizes) 
         lifecycle::try_terminate(engine);
         return refuse(entry, RejectReason::Shutdown, None);
     }
-    let accepted = admission::record_accepted(engine, name);
-    let cancelled = match admission::begin_wait(engine, entry, Position::Held(turns.next_index())) {
-        Ok(entry) => {
-            turns.hold_new(entry, key);
-            None
-        }
-        Err(entry) => Some(Box::new(completion::remove_resolved(engine, entry, Origin::Held))),
+    let accepted = admission::record_accepted(engine, name, || entry.stamp);
+    let cancelled = if admission::begin_wait(engine, &mut entry, Position::Held(turns.next_index())) {
+        turns.hold_new(entry, key);
+        None
+    } else {
+        Some(Box::new(completion::remove_resolved(engine, entry, Origin::Held)))
     };
     drop(turns);
     // For a moment the task counted twice, and may have kept another out.
@@ -266,8 +265,7 @@ fn hold_again(engine: &Engine, turns: &mut LockedTurns<'_>, mut entry: Entry, po
     match &entry.body {
         Body::Plain(_) => {
             keep_timeouts(&mut entry.attachments);
-            let Ok(waiting) = admission::begin_wait(engine, entry, position) else { unreachable!("it has no handle") };
-            entry = waiting;
+            assert!(admission::begin_wait(engine, &mut entry, position), "it has no handle to cancel it");
         }
         Body::Tracked(task) => {
             deadline.inspect(|_| entry.tag.set_own_expiry());

@@ -120,7 +120,7 @@ impl Engine {
         }
         let (mut entry, context) = (refused.entry, RunContext::nested());
         assert!(entry.claim_to_run(&context), "nobody else has the handle of a task that is still being offered");
-        let accepted = admission::record_accepted(self, name);
+        let accepted = admission::record_accepted(self, name, Stamp::now);
         worker.counters.count_taken(name, entry.site);
         self.notify(accepted);
         let run = InlineRun { engine: self, worker: &worker, name, wait: Duration::ZERO, timeout: None };

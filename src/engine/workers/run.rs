@@ -16,12 +16,12 @@ use crate::engine::holding::turn_taking::{self, Start};
 use crate::engine::holding::{Turn, schedule};
 use crate::engine::limits::Sizes;
 use crate::engine::state::waits;
-use crate::engine::{snapshot, watch};
-use crate::event::EventKind;
+use crate::engine::{Engine, snapshot, watch};
+use crate::event::Routine;
 use crate::label::Outcome;
 use crate::stats::Running;
 use crate::sync::Release;
-use crate::task::{self, Body, Context, DropReason, Ending, Entry, NameId, Runner, Timeouts, Tracked};
+use crate::task::{self, Body, Context, DropReason, Ending, Entry, NameId, Runner, Timeouts, Took, Tracked};
 
 /// A worker looks at the queue's depth at most this often, since that takes a cache line from the producers.
 const SAMPLE_GAP_NANOS: u64 = 20_000;
@@ -141,12 +141,17 @@ impl<'a> WorkerLoop<'a> {
         worker.counters.record_wait(wait_nanos);
         let has_spawned = engine.holding.timers().is_some() && schedule::relieve_last_free_worker(engine);
         let has_woken = turn.is_some_and(|turn| turn_taking::wake_submitters(engine, turn.name, turn.key));
-        let context = std::mem::take(&mut entry.attachments).into_context();
-        let is_delayed = has_spawned || has_woken || !matches!(context, Context::None);
-        let run = Options { timeout, wait_nanos: Some(wait_nanos), is_delayed };
-        let context = (context, &engine.propagators[..]);
-        let runner = &mut Run { worker: self, name, start, run };
-        let (outcome, panic) = task::run_in_place(&mut entry.body, context, &worker.context, &engine.guard, runner);
+        let run = Options { timeout, wait_nanos: Some(wait_nanos), is_delayed: has_spawned || has_woken };
+        let mut runner = Run { worker: self, name, start, run };
+        entry.attachments.forget_lone_key();
+        let (outcome, panic) = if entry.attachments.is_empty() {
+            task::run_in_place(&mut entry.body, (Context::None, &[]), &worker.context, &engine.guard, &mut runner)
+        } else {
+            let context = std::mem::take(&mut entry.attachments).into_context();
+            runner.run.is_delayed |= !matches!(context, Context::None);
+            let (context, runner) = ((context, &engine.propagators[..]), &mut { runner });
+            task::run_in_place(&mut entry.body, context, &worker.context, &engine.guard, runner)
+        };
 
         if panic.is_none() {
             self.become_free_for_handoff();
@@ -172,15 +177,17 @@ impl<'a> WorkerLoop<'a> {
         }
     }
 
+    #[inline]
     fn publish(&mut self, task: &dyn Tracked, outcome: Outcome) {
-        let guard = &self.engine.guard;
-        self.last_end = None;
+        let (guard, last_end) = (&self.engine.guard, self.last_end.take());
         // A caller who joins each task submits the next at once. Finding a searcher, it need not wake another worker.
         if self.streak == 1 && self.begin_search() && task.control().publish_quietly(guard) {
             return;
         }
-        self.stop_searching();
-        task.finish(outcome, guard);
+        let has_woken = self.stop_searching();
+        if task.finish(outcome, guard) == Took::NoTime && !has_woken {
+            self.last_end = last_end;
+        }
     }
 
     /// Other pools need not know that a worker is free until it parks, which spares them a shared write per task.
@@ -259,13 +266,11 @@ impl Runner for Run<'_, '_> {
     #[inline(always)]
     fn starting(&mut self) -> Stamp {
         let (engine, worker) = (self.worker.engine, self.worker.worker);
-        let wait = self.run.wait_nanos.filter(|_| engine.events.has_listeners()).map(Duration::from_nanos);
-        if let Some(wait) = wait {
-            let (pool, task) = self.worker.event_names.take(engine, self.name);
-            let event = engine.events.record_routine(pool, self.start, EventKind::TaskStarted { task, wait });
-            self.worker.event_names.notify(engine, self.name, event);
+        let wait_nanos = self.run.wait_nanos.filter(|_| engine.events.has_listeners());
+        if let Some(wait_nanos) = wait_nanos {
+            report_start(engine, self.name, self.start, wait_nanos);
         }
-        if self.run.is_delayed || wait.is_some() {
+        if self.run.is_delayed || wait_nanos.is_some() {
             self.start = Stamp::now();
             worker.counters.restart(self.start);
         }
@@ -293,10 +298,14 @@ impl Runner for Run<'_, '_> {
             self.worker.become_free_for_handoff();
             self.worker.last_end = Some(ending.at);
         }
-        let counters = Counters::Worker(&worker.counters, &mut self.worker.event_names);
-        if let Some(event) = completion::record(engine, counters, self.name, ending) {
+        if let Some(event) = completion::record(engine, Counters::Worker(&worker.counters), self.name, ending) {
             self.worker.last_end = None;
-            self.worker.event_names.notify(engine, self.name, event);
+            engine.notify([event]);
         }
     }
+}
+
+#[inline(never)]
+fn report_start(engine: &Engine, name: NameId, at: Stamp, wait_nanos: u64) {
+    engine.notify([engine.record_routine(Routine::Started { wait_nanos }, name, at)]);
 }

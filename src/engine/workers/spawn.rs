@@ -289,7 +289,7 @@ impl PendingSpawn {
             worker.context.interrupt_for_good();
         }
         if let Some(mut entry) = progress.first.take() {
-            progress.events.extend(admission::record_accepted(engine, entry.name()));
+            progress.events.extend(admission::record_accepted(engine, entry.name(), Stamp::now));
             if entry.claim_to_run(&worker.context) {
                 worker.counters.take(Running { name: entry.name(), site: entry.site, since: Stamp::now() });
                 progress.first = Some(entry);
@@ -320,7 +320,12 @@ impl PendingSpawn {
                     let is_stopping = engine.state.word.load().state() >= RunState::Stop;
                     interrupted = (worker.context.is_interrupted() && !is_stopping).then(|| task.clone());
                 }
-                admission::put_in_queue(engine, entry, engine.capacity.take_unlimited(), engine.limits.sizes())
+                admission::put_in_queue(
+                    engine,
+                    &mut entry.into(),
+                    engine.capacity.take_unlimited(),
+                    engine.limits.sizes(),
+                )
             }
             None => {
                 engine.capacity.remove_free_worker();

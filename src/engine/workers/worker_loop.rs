@@ -8,7 +8,6 @@ use super::exit::{self, Exited};
 use super::idle::Sleeper;
 use crate::clock::Stamp;
 use crate::engine::Engine;
-use crate::engine::completion::EventNames;
 use crate::engine::deadlines::CachedPeriod;
 use crate::engine::holding::{schedule, turn_taking};
 use crate::engine::state::waits;
@@ -50,7 +49,6 @@ pub(super) struct WorkerLoop<'a> {
     /// When it last looked at the queue's depth.
     pub(super) last_sample: Stamp,
     pub(super) timeouts: CachedPeriod,
-    pub(super) event_names: EventNames,
 }
 
 /// The body of a worker's thread. `first` has been claimed for it.
@@ -73,7 +71,6 @@ pub(super) fn work(engine: &Engine, worker: &Arc<Worker>, first: Option<Entry>) 
         timed_since: None,
         last_sample: Stamp::default(),
         timeouts: CachedPeriod::default(),
-        event_names: EventNames::default(),
     };
     let exited = first.and_then(|entry| this.run_first(entry)).unwrap_or_else(|| this.take_tasks());
     engine.spawner.run_stop_hooks(&engine.guard);
@@ -165,13 +162,14 @@ impl<'a> WorkerLoop<'a> {
         let last_end = self.last_end.take();
         self.idle_since.get_or_insert_with(|| last_end.unwrap_or_else(Stamp::now));
         waits::notify_if_idle(engine);
+        engine.blocked.end_nap();
         if engine.limits.sizes().has_task_limits() && turn_taking::review_uncounted_runs(engine) {
             return false;
         }
         if self.streak >= LONG_STREAK {
             note_long_run();
         }
-        // `last_end` is known only after a task with no handle.
+        // `last_end` is known only after a task for which nobody was parked.
         let pace = if last_end.is_some() && self.streak > 1 { Pace::Patient } else { Pace::Eager };
         if self.begin_search() && spin_at(pace, || !engine.queue.is_empty()) {
             return false;

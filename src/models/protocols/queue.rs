@@ -1,4 +1,4 @@
-//! The rules of `queue::lane`, for entries that move from the fifo to the front.
+//! The rules of `queue::fifo` and `queue::lane`, for entries that move towards the head and to the front.
 
 use std::panic::Location;
 use std::sync::Arc;
@@ -14,14 +14,16 @@ fn entry(priority: Priority) -> Entry {
     Entry::new(Body::Plain(Closure::from_fn(|| ())), Location::caller(), NameId::UNNAMED, priority)
 }
 
+fn entry_with(permit: Permit) -> Entry {
+    let mut entry = entry(Priority::Normal);
+    entry.tag.set_permit(permit);
+    entry
+}
+
 fn queue_of<const N: usize>() -> (Arc<TaskQueue>, [Permit; N]) {
     let (queue, capacity) = (TaskQueue::default(), Capacity::default());
     let permits = [(); N].map(|()| capacity.take_unlimited());
-    for permit in permits {
-        let mut entry = entry(Priority::Normal);
-        entry.tag.set_permit(permit);
-        queue.push(entry);
-    }
+    permits.iter().for_each(|&permit| queue.push(entry_with(permit)));
     (Arc::new(queue), permits)
 }
 
@@ -77,5 +79,27 @@ fn an_entry_goes_to_a_scan_or_to_a_worker_and_never_to_both() {
         });
         taken.extend(std::iter::from_fn(|| queue.pop()));
         assert_eq!(Vec::from_iter(taken.iter().map(|entry| entry.tag.permit())), permits);
+    });
+}
+
+#[test]
+fn entries_keep_their_order_across_chunks() {
+    check(3, || {
+        let (queue, [first, second]) = queue_of::<2>();
+        race(|| {
+            spawn_with(&queue, move |queue| queue.push(entry_with(second.next())));
+            assert_eq!(queue.pop().map(|entry| entry.tag.permit()), Some(first));
+        });
+    });
+}
+
+#[test]
+fn an_entry_on_its_way_to_the_head_is_never_missed() {
+    check(3, || {
+        let (queue, _) = queue_of::<2>();
+        race(|| {
+            spawn_with(&queue, |queue| _ = queue.pop());
+            assert!(!queue.is_empty());
+        });
     });
 }

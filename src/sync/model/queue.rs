@@ -35,8 +35,4 @@ impl<T> SegQueue<T> {
         let popped = self.popped.load(Acquire);
         self.pushed.load(Acquire) - popped
     }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
 }

@@ -1,0 +1,38 @@
+//! A lock that is held for a few instructions. Releasing it is a plain store, where a lock that parks needs an atomic
+//! update.
+
+use ::spin::mutex::{SpinMutex, SpinMutexGuard};
+
+use super::spin::give_way;
+
+#[derive(Default)]
+pub(crate) struct BriefLock<T>(SpinMutex<T>);
+
+pub(crate) type BriefGuard<'a, T> = SpinMutexGuard<'a, T>;
+
+impl<T> BriefLock<T> {
+    #[inline]
+    pub(crate) fn new(value: T) -> Self {
+        Self(SpinMutex::new(value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> BriefGuard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.lock_contended())
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_lock(&self) -> Option<BriefGuard<'_, T>> {
+        self.0.try_lock()
+    }
+
+    #[cold]
+    fn lock_contended(&self) -> BriefGuard<'_, T> {
+        loop {
+            give_way();
+            if let Some(guard) = self.try_lock() {
+                return guard;
+            }
+        }
+    }
+}
