@@ -15,6 +15,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::holding::late_check::{self, Popped};
 use super::holding::{Turn, schedule, turn_taking};
 use super::state::{lifecycle, waits};
 use super::workers::inline;
@@ -211,9 +212,10 @@ pub(super) fn drain_while(engine: &Engine, wanted: impl Fn() -> bool, disposal: 
     let not_yet_due = schedule::remove_all(engine);
     let mut tasks = Vec::new();
     while wanted() && !engine.capacity.is_empty() {
-        let removed = match engine.queue.pop() {
-            Some(entry) => remove_from_queue(engine, entry, DropReason::Drained),
-            None => turn_taking::drain_one(engine),
+        let removed = match late_check::pop(engine, |popped, next| (popped, next.take())) {
+            (Popped::Held, _) => continue,
+            (_, Some(entry)) => remove_from_queue(engine, entry, DropReason::Drained),
+            (_, None) => turn_taking::drain_one(engine),
         };
         match removed {
             Some(removed) => tasks.extend(removed.finish(engine, disposal)),

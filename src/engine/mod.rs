@@ -5,7 +5,7 @@
 //! functions in these modules, take the engine, ask the components, and carry out what they say.
 //!
 //! No user code runs under a lock. Where locks nest, the order is: the settings, a pending spawn, the worker set, the timers or the
-//! turns, a periodic job, the tombstone sweep, a lane's front, a task's control, and then all others.
+//! turns, a periodic job, the tombstone sweep, a lane's front, its head, its tail, a task's control, and then all others.
 
 pub(crate) mod admission;
 mod completion;

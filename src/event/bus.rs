@@ -122,11 +122,11 @@ impl EventBus {
             self.call_observers(&envelope.event, guard);
             return routine::keep(slot, envelope);
         }
-        self.log_and_notify(envelope, guard);
+        self.log_and_notify(&envelope, guard);
     }
 
     #[inline(never)]
-    fn log_and_notify(&self, envelope: Box<Envelope>, guard: &PanicGuard) {
+    fn log_and_notify(&self, envelope: &Envelope, guard: &PanicGuard) {
         #[cfg(feature = "tracing")]
         guard.call(|| super::log::log(&envelope.event, matches!(envelope.source, Source::News)));
         self.call_observers(&envelope.event, guard);

@@ -13,14 +13,14 @@
 
 use std::collections::VecDeque;
 
-use crate::raw::prefetch_for_writing;
+use crate::raw::{prefetch_for_reading, prefetch_for_writing};
 use crate::sync::{Acquire, AtomicBool, BriefLock, CachePadded, Release, SegQueue};
 use crate::task::Entry;
 
 /// Small in the models, so that a few entries fill one.
-const CHUNK: usize = if cfg!(any(glasspool_loom, glasspool_shuttle)) { 2 } else { 64 };
+const CHUNK: usize = if cfg!(any(glasspool_loom, glasspool_shuttle)) { 2 } else { 32 };
 
-/// How many entries ahead a producer asks for memory.
+/// How many entries ahead memory is asked for.
 const AHEAD: usize = 3;
 
 type Chunk = VecDeque<Entry>;
@@ -62,18 +62,27 @@ impl Fifo {
         }
     }
 
+    /// Puts an entry before all the others.
+    pub(super) fn push_first(&self, entry: Entry) {
+        let mut head = self.head.chunk.lock();
+        head.push_front(entry);
+        self.head.has_entries.store(true, Release);
+    }
+
     #[inline(always)]
-    pub(super) fn pop(&self) -> Option<Entry> {
+    pub(super) fn pop_if(&self, may_take: impl FnOnce(&Entry) -> bool) -> Option<Entry> {
         let mut head = self.head.chunk.lock();
         if head.is_empty() {
             self.refill(&mut head);
         }
+        if !head.front().is_some_and(may_take) {
+            return None;
+        }
         if head.len() == 1 {
             self.head.has_entries.store(false, Release);
         }
-        if let Some(next) = head.get(1) {
-            next.prefetch();
-        }
+        head.get(AHEAD + 1).inspect(|&later| prefetch_for_reading(later));
+        head.get(1).inspect(|next| next.prefetch());
         head.pop_front()
     }
 

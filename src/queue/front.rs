@@ -28,8 +28,8 @@ impl Front {
         self.0.insert(permit, VecDeque::from([entry]));
     }
 
-    pub(super) fn pop_first(&mut self) -> Option<Entry> {
-        let mut chunk = self.0.first_entry()?;
+    pub(super) fn pop_first_if(&mut self, may_take: impl FnOnce(&Entry) -> bool) -> Option<Entry> {
+        let mut chunk = self.0.first_entry().filter(|chunk| may_take(&chunk.get()[0]))?;
         let entry = chunk.get_mut().pop_front();
         if chunk.get().is_empty() {
             chunk.remove();

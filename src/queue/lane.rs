@@ -57,28 +57,32 @@ impl Lane {
         self.fifo.push(make);
     }
 
+    pub(super) fn push_first(&self, entry: Entry) {
+        self.fifo.push_first(entry);
+    }
+
     /// The first half of a pop. `confirm_pop` must follow.
     #[inline(always)]
-    pub(super) fn begin_pop(&self) -> Option<Entry> {
-        if self.uses_front.load(SeqCst) { None } else { self.fifo.pop() }
+    pub(super) fn begin_pop(&self, may_take: impl Fn(&Entry) -> bool) -> Option<Entry> {
+        if self.uses_front.load(SeqCst) { None } else { self.fifo.pop_if(may_take) }
     }
 
     /// Leaves the next entry, tombstone or not, in `next`. It can miss one while the front empties; `is_empty` cannot.
     #[inline(always)]
-    pub(super) fn confirm_pop(&self, next: &mut Option<Entry>) {
+    pub(super) fn confirm_pop(&self, next: &mut Option<Entry>, may_take: impl Fn(&Entry) -> bool) {
         // Rule 2.
         if self.uses_front.load(SeqCst) {
-            self.pop_through_front(next);
+            self.pop_through_front(next, may_take);
         }
     }
 
     #[cold]
-    fn pop_through_front(&self, next: &mut Option<Entry>) {
+    fn pop_through_front(&self, next: &mut Option<Entry>, may_take: impl Fn(&Entry) -> bool) {
         *next = self.with_front(|front| {
             if let Some(entry) = next.take() {
                 front.insert(entry);
             }
-            front.pop_first().or_else(|| self.fifo.pop())
+            if front.is_empty() { self.fifo.pop_if(may_take) } else { front.pop_first_if(may_take) }
         });
     }
 
@@ -106,7 +110,7 @@ impl Lane {
                 }
             });
             for _ in 0..if in_front.is_some() { 0 } else { CHUNK } {
-                let Some(entry) = (cursor.fifo_left > 0).then(|| self.fifo.pop()).flatten() else {
+                let Some(entry) = (cursor.fifo_left > 0).then(|| self.fifo.pop_if(|_| true)).flatten() else {
                     step.is_last = true;
                     break;
                 };
@@ -186,8 +190,8 @@ mod tests {
             assert!(seen.into_iter().eq(permits()));
         }
         let pop = || {
-            let mut next = lane.begin_pop();
-            lane.confirm_pop(&mut next);
+            let mut next = lane.begin_pop(|_| true);
+            lane.confirm_pop(&mut next, |_| true);
             Some(next?.tag.permit())
         };
         assert!(std::iter::from_fn(pop).eq(permits()) && lane.is_empty());

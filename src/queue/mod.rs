@@ -18,7 +18,7 @@ use crate::sync::{AtomicBool, AtomicI64, CachePadded, Mutex, SeqCst};
 use crate::task::{Entry, Permit, Priority, Tag};
 
 pub(crate) const LANES: usize = 3;
-const NORMAL: usize = Priority::Normal as usize;
+pub(crate) const NORMAL: usize = Priority::Normal as usize;
 /// So few tombstones are not worth a sweep.
 const FEW_TOMBSTONES: usize = 64;
 
@@ -42,6 +42,11 @@ impl TaskQueue {
         self.lane_for(entry.tag).push(|| entry);
     }
 
+    /// Puts an entry ahead of the others of its priority, unless a scan has been looking at them.
+    pub(crate) fn push_first(&self, entry: Entry) {
+        self.lane_for(entry.tag).push_first(entry);
+    }
+
     /// The lane to push such an entry on, for a caller who gives the entry up last.
     #[inline(always)]
     pub(crate) fn lane_for(&self, tag: Tag) -> &Lane {
@@ -53,16 +58,21 @@ impl TaskQueue {
 
     /// The next entry, tombstone or not. It can miss one that is being moved or contested; `is_empty` cannot.
     pub(crate) fn pop(&self) -> Option<Entry> {
-        self.pop_in_place(Option::take)
+        self.pop_in_place(|_| true, Option::take)
     }
 
-    /// Lends what `pop` would return, since moving an entry that has only just been written stalls the CPU.
+    /// Lends what `pop` would return, since moving an entry that has only just been written stalls the CPU. The
+    /// next entry stays, and hides the others, unless `may_take` it.
     #[inline(always)]
-    pub(crate) fn pop_in_place<T>(&self, receive: impl FnOnce(&mut Option<Entry>) -> T) -> T {
+    pub(crate) fn pop_in_place<T>(
+        &self,
+        may_take: impl Fn(&Entry) -> bool + Copy,
+        receive: impl FnOnce(&mut Option<Entry>) -> T,
+    ) -> T {
         let uses_priorities = self.uses_priorities.load(SeqCst);
         let lane = if uses_priorities { self.choose_lane() } else { &self.lanes[NORMAL] };
-        let mut next = lane.begin_pop();
-        lane.confirm_pop(&mut next);
+        let mut next = lane.begin_pop(may_take);
+        lane.confirm_pop(&mut next, may_take);
         receive(&mut next)
     }
 
@@ -97,15 +107,17 @@ impl TaskQueue {
 
     /// Visits the live entries of one lane from the permit `first` on, oldest first, and gives the one that `visit` had
     /// removed. `visit` is called under the lane's lock.
-    pub(crate) fn scan(
-        &self,
-        lane: usize,
-        first: Option<Permit>,
-        mut visit: impl FnMut(&Entry) -> Visit,
-    ) -> Option<Entry> {
-        if self.lanes[lane].is_empty() {
-            return None;
-        }
+    pub(crate) fn scan(&self, lane: usize, first: Option<Permit>, visit: impl FnMut(&Entry) -> Visit) -> Option<Entry> {
+        if self.lanes[lane].is_empty() { None } else { self.scan_all(lane, first, visit) }
+    }
+
+    /// Has later scans meet the entries that are here now strictly in the order of their permits, which racing pushes
+    /// may have upset. It takes the lock that pushes take.
+    pub(crate) fn sort_by_permit(&self, lane: usize) {
+        self.scan_all(lane, None, |_| Visit::Continue);
+    }
+
+    fn scan_all(&self, lane: usize, first: Option<Permit>, mut visit: impl FnMut(&Entry) -> Visit) -> Option<Entry> {
         let mut cursor = self.lanes[lane].begin_scan(first);
         loop {
             let Step { is_last, removed, tombstones } = self.lanes[lane].step(&mut cursor, &mut visit);

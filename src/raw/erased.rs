@@ -31,7 +31,25 @@ struct VTable {
     size: usize,
 }
 
+/// Stands for the type of an [`Erased::word`], so that no downcast matches one.
+enum Word {}
+
+/// One for the whole program, so that its address tells the type.
+static WORD: VTable = VTable { drop: |_| (), type_id: TypeId::of::<Word>, size: size_of::<Word>() };
+
 impl Erased {
+    /// A number that `as_word` finds without a call.
+    #[inline]
+    pub(crate) fn word(word: u64) -> Self {
+        Self { storage: UnsafeCell::new(MaybeUninit::new(word)), vtable: &WORD }
+    }
+
+    #[inline]
+    pub(crate) fn as_word(&self) -> Option<u64> {
+        // SAFETY: only `word` uses this vtable, and it filled the storage.
+        std::ptr::eq(self.vtable, &WORD).then(|| unsafe { (*self.storage.get()).assume_init() })
+    }
+
     #[inline]
     pub(crate) fn new<T: Send + 'static>(value: T) -> Self {
         let vtable = &VTable {
@@ -44,7 +62,7 @@ impl Erased {
     }
 
     #[inline]
-    pub(crate) fn is<T: 'static>(&self) -> bool {
+    fn is<T: 'static>(&self) -> bool {
         self.vtable.size == size_of::<T>() && (self.vtable.type_id)() == TypeId::of::<T>()
     }
 

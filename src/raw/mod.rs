@@ -20,5 +20,5 @@ pub(crate) use closure::Closure;
 pub use closure::Runnable;
 pub(crate) use erased::Erased;
 pub(crate) use lender::{Lender, Loan};
-pub(crate) use memory::{arc_in_place, prefetch_for_writing};
+pub(crate) use memory::{arc_in_place, prefetch_for_reading, prefetch_for_writing};
 pub(crate) use os::{PreciseTimers, ThreadProbe, activity, cpu_quota, cpus_of, memory_maps_left, set_thread_name};

@@ -22,8 +22,14 @@ impl<T> BriefLock<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn try_lock(&self) -> Option<BriefGuard<'_, T>> {
+    fn try_lock(&self) -> Option<BriefGuard<'_, T>> {
         self.0.try_lock()
+    }
+
+    /// Only a hint.
+    #[inline]
+    pub(crate) fn is_locked(&self) -> bool {
+        self.0.is_locked()
     }
 
     #[cold]

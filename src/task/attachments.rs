@@ -88,12 +88,12 @@ impl Attachments {
 
     #[inline]
     pub(crate) fn key(&self) -> Option<Key> {
-        self.0.as_ref()?.downcast_ref().copied().or_else(|| self.extras()?.key)
+        self.0.as_ref()?.as_word().map(Key).or_else(|| self.extras()?.key)
     }
 
     #[inline]
     pub(crate) fn set_key(&mut self, key: Key) {
-        if self.is_empty() { self.0 = Some(Erased::new(key)) } else { self.extras_mut().key = Some(key) }
+        if self.is_empty() { self.0 = Some(Erased::word(key.0)) } else { self.extras_mut().key = Some(key) }
     }
 
     #[inline]
@@ -108,13 +108,13 @@ impl Attachments {
     /// Drops the key, if it is all that there is.
     #[inline]
     pub(crate) fn forget_lone_key(&mut self) {
-        self.0.take_if(|value| value.is::<Key>());
+        std::mem::forget(self.0.take_if(|value| value.as_word().is_some()));
     }
 
     /// Drops the rest, which runs no user code.
     #[inline]
     pub(crate) fn into_context(self) -> Context {
-        match self.0.filter(|value| !value.is::<Key>()).map(Erased::downcast::<Extras>) {
+        match self.0.filter(|value| value.as_word().is_none()).map(Erased::downcast::<Extras>) {
             Some(Ok(extras)) => extras.context,
             Some(Err(value)) => Context::Sole(value),
             None => Context::None,

@@ -63,7 +63,7 @@ impl PartialOrd for Permit {
     }
 }
 
-/// A task's name, priority, two flags and its permit, in one word.
+/// A task's name, priority, three flags and its permit, in one word.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tag(u64);
 
@@ -71,6 +71,7 @@ impl Tag {
     const PRIORITY_SHIFT: u32 = 8;
     const OWN_EXPIRY: u64 = 1 << 10;
     const TURN: u64 = 1 << 11;
+    const UNCHECKED: u64 = 1 << 12;
 
     #[inline]
     pub(crate) fn new(name: NameId, priority: Priority) -> Self {
@@ -121,6 +122,17 @@ impl Tag {
     #[inline]
     pub(crate) fn set_turn(&mut self, has_turn: bool) {
         self.0 = self.0 & !Self::TURN | if has_turn { Self::TURN } else { 0 };
+    }
+
+    /// Whether it has a key, and was queued without a look at whose turn it is.
+    #[inline]
+    pub(crate) fn is_unchecked(self) -> bool {
+        self.0 & Self::UNCHECKED != 0
+    }
+
+    #[inline]
+    pub(crate) fn set_unchecked(&mut self, is_unchecked: bool) {
+        self.0 = self.0 & !Self::UNCHECKED | if is_unchecked { Self::UNCHECKED } else { 0 };
     }
 }
 
@@ -175,6 +187,7 @@ impl Entry {
     }
 
     /// Reads the attachments of a task that is waiting, wherever they are kept. `read` must be brief.
+    #[inline]
     pub(crate) fn with_attachments<T>(&self, read: impl FnOnce(&Attachments) -> T) -> T {
         match &self.body {
             Body::Tracked(task) if self.attachments.is_empty() => task.control().with_attachments(|kept| read(kept)),

@@ -17,6 +17,7 @@ use decision::{Afterwards, Attempt, Decider, Decision};
 use super::Engine;
 use super::completion::{self, Origin};
 use super::deadlines::watchdog;
+use super::holding::late_check;
 use super::holding::turn_taking::{self, Admission};
 use super::limits::Sizes;
 use super::state::lifecycle;
@@ -76,6 +77,18 @@ pub(crate) fn offer_in_place(engine: &Engine, offered: &mut Offered, caller: Cal
 
 #[inline(never)]
 fn offer_in_turn(engine: &Engine, offered: &mut Offered, sizes: Sizes, caller: Caller) -> Result<(), Refused> {
+    if engine.holding.key_check.is_late() && late_check::suits(offered.entry().tag, sizes) {
+        match decider(engine).decide(sizes, Attempt::default()) {
+            Decision::Queue(permit, sizes) => {
+                offered.entry().tag.set_unchecked(true);
+                enqueue(engine, offered, permit, sizes);
+                return Ok(());
+            }
+            Decision::Refuse(reason) => return Err(Refused::new(offered.take(), reason)),
+            Decision::GiveBack(_) => give_back_permit(engine),
+            Decision::Retry | Decision::StartCore | Decision::StartOverflow => {}
+        }
+    }
     match turn_taking::admit(engine, offered.take(), sizes) {
         Admission::Held => Ok(()),
         Admission::Refused(refused) => Err(refused),
@@ -177,7 +190,11 @@ fn record_accepted_event(engine: &Engine, name: NameId, at: Stamp) -> PendingEve
 fn enqueue(engine: &Engine, offered: &mut Offered, permit: Permit, sizes: Sizes) {
     let entry = offered.entry();
     let accepted = record_accepted(engine, entry.name(), || entry.stamp);
+    let is_unchecked = entry.tag.is_unchecked();
     let cancelled = put_in_queue(engine, offered, permit, sizes);
+    if is_unchecked {
+        late_check::after_push(engine);
+    }
     engine.notify(accepted);
     if let Some(cancelled) = cancelled {
         cancelled.finish(engine, completion::Disposal::Drop);

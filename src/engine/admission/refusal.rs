@@ -54,7 +54,7 @@ pub(crate) fn forget(engine: &Engine, refused: Refused) {
 /// Runs a refused task on this thread. It comes back if that would break the order of its key or the limit on its name.
 pub(crate) fn run_on_caller(engine: &Engine, refused: Refused) -> Result<(), Refused> {
     let needs_turn = turn_taking::applies_to(engine, &refused.entry, engine.limits.sizes());
-    if needs_turn && !engine.holding.turns.try_take_for_caller(refused.entry.name(), refused.entry.attachments.key()) {
+    if needs_turn && !turn_taking::try_take_for_caller(engine, refused.entry.name(), refused.entry.attachments.key()) {
         return Err(refused);
     }
     reject(engine, refused, RejectAction::CallerRan).into_task().run_with_turn(needs_turn);

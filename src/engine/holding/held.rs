@@ -109,6 +109,11 @@ impl HeldTasks {
         task
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// The index that the next `insert` will use.
     #[inline]
     pub(super) fn next_index(&self) -> u32 {

@@ -3,12 +3,13 @@
 //! | waiting for | component | procedures |
 //! |---|---|---|
 //! | Their time | [`Timers`] | `schedule`, `periodic` |
-//! | An earlier task of their key, or a place under their name's limit | [`Turns`] | `turn_taking` |
+//! | An earlier task of their key, or a place under their name's limit | [`Turns`] | `turn_taking`, `late_check` |
 //!
 //! Either way a task moves to the queue when its wait is over, and is from then on like any other. If it is withdrawn as it
 //! moves, it moves all the same, as a tombstone: whoever withdrew it misses it here, and treats it as queued.
 
 mod held;
+pub(crate) mod late_check;
 pub(crate) mod periodic;
 mod plan;
 pub(crate) mod schedule;
@@ -33,13 +34,14 @@ pub(super) struct Holding {
     /// Only a scheduled pool has them.
     timers: Option<Box<Timers>>,
     pub(super) turns: Turns,
+    pub(super) key_check: late_check::KeyCheck,
 }
 
 impl Holding {
     pub(super) fn new(timer: Option<TimerOptions>, config: &Config, names: &Names) -> Self {
         let turns = Turns::default();
         turns.set_limits(config, names, |_| turns::Existing::default());
-        Self { timers: timer.map(|options| Box::new(Timers::new(options))), turns }
+        Self { timers: timer.map(|options| Box::new(Timers::new(options))), turns, key_check: Default::default() }
     }
 
     #[inline]

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Turn;
 use super::turns::{LockedTurns, UncountedRun, Verdict};
+use super::{Turn, late_check};
 use crate::engine::Engine;
 use crate::engine::admission::{self, Obstacle, Refused};
 use crate::engine::completion::{self, Disposal, Origin, Removed};
@@ -39,7 +39,11 @@ pub(in crate::engine) fn admit(engine: &Engine, mut entry: Entry, sizes: Sizes) 
         // It gets a new permit each time that it leaves the turns, so its permit will not tell when it was accepted.
         entry.attachments.extras_mut().pool_timeouts = Some(engine.deadlines.current());
     }
-    let mut turns = engine.holding.turns.lock();
+    late_check::end(engine);
+    let (mut turns, is_contended) = engine.holding.turns.lock_to_admit();
+    if is_contended && late_check::suits(entry.tag, sizes) {
+        late_check::begin(engine);
+    }
     match turns.judge(name, key) {
         Verdict::Go => {
             entry.tag.set_turn(true);
@@ -81,21 +85,27 @@ pub(in crate::engine) fn give_up(engine: &Engine, entry: &mut Entry) {
     pass_on(engine, Turn::unstarted(entry.name(), entry.attachments.key()));
 }
 
-/// Runs `change` under the lock, with a function that puts a released task in the queue. True if any was released.
-#[inline]
-fn releasing(
+/// Runs `change` and unlocks. `change` gets a function that puts a released task in the queue. True if any was released.
+#[inline(never)]
+pub(super) fn releasing(
     engine: &Engine,
+    mut turns: LockedTurns<'_>,
     before_waking: impl FnOnce(),
     change: impl FnOnce(&mut LockedTurns<'_>, &mut dyn FnMut(Entry)),
 ) -> bool {
-    let (mut turns, mut has_released) = (engine.holding.turns.lock(), false);
+    let mut has_released = false;
     change(&mut turns, &mut |mut entry| {
         entry.tag.set_permit(engine.capacity.move_from_held());
         if engine.limits.sizes().has_timeouts() {
             keep_earlier_timeouts(&mut entry);
         }
         entry.relocate(Position::Queue);
-        engine.queue.push(entry);
+        // Where keys are checked late, every held task is older than the queued ones.
+        if engine.holding.key_check.is_late() {
+            engine.queue.push_first(entry)
+        } else {
+            engine.queue.push(entry)
+        }
         has_released = true;
     });
     turns.unlock();
@@ -121,7 +131,9 @@ fn keep_earlier_timeouts(entry: &mut Entry) {
 /// `wake_submitters` must follow in any case.
 #[inline]
 pub(in crate::engine) fn finish(engine: &Engine, turn: Turn, before_waking: impl FnOnce()) -> bool {
-    releasing(engine, before_waking, |turns, mut release| turns.finish(turn, &mut release))
+    let mut turns = engine.holding.turns.lock();
+    !turns.try_finish_alone(turn)
+        && releasing(engine, turns, before_waking, |turns, mut release| turns.finish(turn, &mut release))
 }
 
 /// `finish` and all that must follow it, for a thread that will not look for the next task itself.
@@ -165,7 +177,12 @@ pub(in crate::engine) fn after_removal(engine: &Engine, tag: Tag, key: Option<Ke
 fn release_all(engine: &Engine) -> bool {
     let (mut has_released, mut may_be_more) = (false, true);
     while may_be_more {
-        has_released |= releasing(engine, || (), |turns, mut release| may_be_more = turns.release_all(&mut release));
+        has_released |= releasing(
+            engine,
+            engine.holding.turns.lock(),
+            || (),
+            |turns, mut release| may_be_more = turns.release_all(&mut release),
+        );
     }
     has_released
 }
@@ -254,6 +271,20 @@ fn record_start(turns: &mut LockedTurns<'_>, tag: Tag, key: Option<Key>) -> Turn
 /// Takes a task out of the queue's counts and holds it. False if it has been withdrawn.
 fn hold_again(engine: &Engine, turns: &mut LockedTurns<'_>, mut entry: Entry, pools: Timeouts) -> bool {
     let (had_turn, key) = (entry.tag.has_turn(), entry.with_attachments(Attachments::key));
+    if !prepare_to_hold(engine, turns, &mut entry, pools) {
+        return false;
+    }
+    if !had_turn {
+        turns.adopt(entry.name());
+    }
+    turns.hold_again(entry, key);
+    engine.capacity.move_to_held();
+    true
+}
+
+/// Tells a task from the queue that it is the next to be held, and attaches the pool's timeouts for it. False if it has
+/// been withdrawn.
+pub(super) fn prepare_to_hold(engine: &Engine, turns: &LockedTurns<'_>, entry: &mut Entry, pools: Timeouts) -> bool {
     let position = Position::Held(turns.next_index());
     let deadline = pools.queue.filter(|_| !entry.tag.has_own_expiry()).map(|timeout| entry.stamp.plus(timeout));
     let keep_timeouts = |attachments: &mut Attachments| {
@@ -265,7 +296,7 @@ fn hold_again(engine: &Engine, turns: &mut LockedTurns<'_>, mut entry: Entry, po
     match &entry.body {
         Body::Plain(_) => {
             keep_timeouts(&mut entry.attachments);
-            assert!(admission::begin_wait(engine, &mut entry, position), "it has no handle to cancel it");
+            assert!(admission::begin_wait(engine, entry, position), "it has no handle to cancel it");
         }
         Body::Tracked(task) => {
             deadline.inspect(|_| entry.tag.set_own_expiry());
@@ -279,11 +310,6 @@ fn hold_again(engine: &Engine, turns: &mut LockedTurns<'_>, mut entry: Entry, po
             deadline.inspect(|&at| watchdog::expire_at(engine, at, task));
         }
     }
-    if !had_turn {
-        turns.adopt(entry.name());
-    }
-    turns.hold_again(entry, key);
-    engine.capacity.move_to_held();
     true
 }
 
@@ -299,6 +325,9 @@ pub(in crate::engine) fn start_out_of_order(
     runner: &Arc<RunContext>,
 ) -> Option<(NameId, Attachments, Option<Turn>)> {
     let needs_turn = |tag: Tag| tag.has_turn() || engine.holding.turns.is_limited(tag.name());
+    if task.control().tag_in_queue()?.is_unchecked() {
+        late_check::end(engine);
+    }
     let tag = task.control().tag_in_queue()?;
     let mut turns = needs_turn(tag).then(|| engine.holding.turns.lock());
     let may_start =
@@ -306,6 +335,12 @@ pub(in crate::engine) fn start_out_of_order(
     let (tag, attachments) = task.control().start_out_of_order(runner.interrupter(), may_start)?;
     let turn = turns.map(|mut turns| record_start(&mut turns, tag, attachments.key()));
     Some((tag.name(), attachments, turn))
+}
+
+/// Gives a refused task its turn, to run on this thread, if that overtakes nobody.
+pub(in crate::engine) fn try_take_for_caller(engine: &Engine, name: NameId, key: Option<Key>) -> bool {
+    late_check::end(engine);
+    engine.holding.turns.try_take_for_caller(name, key)
 }
 
 /// Step 1 of the end of the oldest held task. `None` while any task is pending, since that may be an earlier one of its key.

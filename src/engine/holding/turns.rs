@@ -15,6 +15,7 @@
 
 mod table;
 
+use std::collections::hash_map::Entry::Vacant;
 use std::sync::Arc;
 
 use table::{KeyState, NameState, Table};
@@ -26,10 +27,14 @@ use crate::engine::admission::Obstacle;
 use crate::engine::workers::Worker;
 use crate::queue::LANES;
 use crate::sync::{AtomicBool, AtomicU64, BriefGuard, BriefLock, CachePadded, SeqCst};
-use crate::task::{Body, Entry, Key, NAME_SLOTS, NameId, Names, Tracked};
+use crate::task::{Body, Entry, Key, NAME_SLOTS, NameId, Names, Position, Tracked};
 
 /// The most tasks that are visited under one hold of the lock.
 const BATCH: usize = 64;
+/// Room for this many keys is never given back.
+const KEYS_KEPT: usize = 1024;
+/// Submitters who find the lock taken at one try in this many are fighting for it, since each then stands back a while.
+const CONTENDED_ONE_IN: u16 = 256;
 
 /// The turn that a task has, to be passed on when it ends.
 #[derive(Clone, Copy)]
@@ -107,6 +112,17 @@ impl Turns {
         LockedTurns { table: self.table.lock(), turns: self }
     }
 
+    /// Also says whether submitters have lately found the lock taken again and again.
+    #[inline]
+    pub(super) fn lock_to_admit(&self) -> (LockedTurns<'_>, bool) {
+        let (was_taken, mut turns) = (self.table.is_locked(), self.lock());
+        let contention = &mut turns.table.contention;
+        *contention =
+            if was_taken { contention.saturating_add(CONTENDED_ONE_IN) } else { contention.saturating_sub(1) };
+        let is_contended = *contention > 16 * CONTENDED_ONE_IN;
+        (turns, is_contended)
+    }
+
     /// Takes on the limits of `config`. `existing` is asked only once the limited names are marked.
     pub(super) fn set_limits(&self, config: &Config, names: &Names, existing: impl FnOnce(&Config) -> Existing) {
         let is_limited = |name: &str| config.limit_running.contains_key(name) || config.limit_queued.contains_key(name);
@@ -156,7 +172,7 @@ impl Turns {
     }
 
     /// Gives a refused task its turn, to run on its caller, if that overtakes nobody.
-    pub(in crate::engine) fn try_take_for_caller(&self, name: NameId, key: Option<Key>) -> bool {
+    pub(super) fn try_take_for_caller(&self, name: NameId, key: Option<Key>) -> bool {
         let mut turns = self.lock();
         let may_go = turns.table.obstacle_to_turn(name, key).is_none();
         if may_go {
@@ -279,6 +295,28 @@ impl LockedTurns<'_> {
         table.join_name_line(index);
     }
 
+    /// Gives an unchecked task its turn, whatever its name's limit (rule 2). False if its key is taken.
+    #[inline]
+    pub(super) fn try_take_key(&mut self, entry: &mut Entry, key: Key) -> bool {
+        let Vacant(place) = self.table.keys.entry(key) else { return false };
+        entry.tag.set_unchecked(false);
+        entry.tag.set_turn(true);
+        if entry.relocate(Position::Queue) {
+            place.insert(KeyState { queued: 1, ..KeyState::default() });
+            self.table.give_turn(entry.name(), None);
+            self.forget_if_uncounted(entry.name());
+        }
+        true
+    }
+
+    /// For a task with no turn that has left the queue, and may have been counted under rule 3.
+    #[inline]
+    pub(super) fn forget_if_uncounted(&mut self, name: NameId) {
+        if self.turns.is_limited(name) {
+            self.forget_uncounted(name);
+        }
+    }
+
     /// Whether a task that was popped from the queue may start (rule 2).
     pub(super) fn may_start(&mut self, name: NameId, has_turn: bool) -> bool {
         let state = self.table.name(name);
@@ -309,6 +347,20 @@ impl LockedTurns<'_> {
         (state.with_turn, state.held) = (state.with_turn - 1, state.held + 1);
         let index = self.table.held.insert(entry, key, Arrival::Returned);
         self.table.join_name_line(index);
+    }
+
+    /// Does what `finish` would for a keyed task that nobody waits behind, at half the cost. False, with nothing done, for
+    /// any other.
+    #[inline(always)]
+    pub(super) fn try_finish_alone(&mut self, Turn { name, key, is_started }: Turn) -> bool {
+        let Table { keys, names, held, .. } = &mut *self.table;
+        let is_alone = held.is_empty() && !is_started && keys.capacity() <= KEYS_KEPT;
+        if !is_alone || key.and_then(|key| keys.remove(&key)).is_none() {
+            return false;
+        }
+        let state = &mut names[name.index()];
+        (state.queued, state.with_turn) = (state.queued - 1, state.with_turn - 1);
+        true
     }
 
     /// Ends a turn, and releases the tasks that get one as a result.
@@ -358,7 +410,7 @@ impl LockedTurns<'_> {
     pub(super) fn unlock(mut self) {
         let pages = self.table.held.take_spare_pages();
         let keys = &mut self.table.keys;
-        if keys.capacity() > 1024 && keys.len() < keys.capacity() / 16 {
+        if keys.capacity() > KEYS_KEPT && keys.len() < keys.capacity() / 16 {
             keys.shrink_to(keys.len() * 2);
         }
         drop(self);

@@ -115,7 +115,7 @@ impl Engine {
         let Some(worker) = this_worker(self) else { return Err(refused) };
         let (name, key) = (refused.entry.name(), refused.entry.attachments.key());
         let needs_turn = turn_taking::applies_to(self, &refused.entry, self.limits.sizes());
-        if needs_turn && !self.holding.turns.try_take_for_caller(name, key) {
+        if needs_turn && !turn_taking::try_take_for_caller(self, name, key) {
             return Err(refused);
         }
         let (mut entry, context) = (refused.entry, RunContext::nested());

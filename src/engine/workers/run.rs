@@ -12,6 +12,7 @@ use crate::callback::Payload;
 use crate::clock::Stamp;
 use crate::engine::completion::{self, Counters, Disposal};
 use crate::engine::deadlines::watchdog;
+use crate::engine::holding::late_check::Popped;
 use crate::engine::holding::turn_taking::{self, Start};
 use crate::engine::holding::{Turn, schedule};
 use crate::engine::limits::Sizes;
@@ -42,7 +43,10 @@ impl<'a> WorkerLoop<'a> {
 
     /// Runs or otherwise ends the entry that was popped. `None` if there was none.
     #[inline(always)]
-    pub(super) fn run_if_any(&mut self, next: &mut Option<Entry>) -> Option<Exit<'a>> {
+    pub(super) fn run_if_any(&mut self, popped: Popped, next: &mut Option<Entry>) -> Option<Exit<'a>> {
+        if popped == Popped::Held {
+            return Some(self.go_on_without_task());
+        }
         let (engine, entry) = (self.engine, next.as_mut()?);
         let sizes = engine.limits.sizes();
         let has_options =
@@ -85,11 +89,7 @@ impl<'a> WorkerLoop<'a> {
         if sizes.has_task_limits() {
             match turn_taking::start_within_limits(engine, next.take()?, pools, &self.worker.context) {
                 Start::Claimed(claimed, its_turn) => (entry, turn) = (next.insert(claimed), its_turn),
-                Start::NotNow => {
-                    self.prepare_for_user_code();
-                    self.offer_room();
-                    return None;
-                }
+                Start::NotNow => return self.go_on_without_task(),
             }
         } else if !entry.claim_to_run(&self.worker.context) {
             engine.queue.note_tombstone_removed();
@@ -100,6 +100,13 @@ impl<'a> WorkerLoop<'a> {
         let start = self.take(Running { name: entry.name(), site: entry.site, since: entry.stamp }, now);
         let run_timeout = timeouts_of(entry, || pools).run;
         self.run(entry, start, run_timeout, turn)
+    }
+
+    /// For a task that was popped and then held. For a moment it counted twice, and may have kept another out.
+    fn go_on_without_task(&mut self) -> Exit<'a> {
+        self.prepare_for_user_code();
+        self.offer_room();
+        None
     }
 
     /// Moves a claimed task, queued at `task.since`, out of the queue's counts. Gives the time that its run starts.
@@ -148,7 +155,6 @@ impl<'a> WorkerLoop<'a> {
             task::run_in_place(&mut entry.body, (Context::None, &[]), &worker.context, &engine.guard, &mut runner)
         } else {
             let context = std::mem::take(&mut entry.attachments).into_context();
-            runner.run.is_delayed |= !matches!(context, Context::None);
             let (context, runner) = ((context, &engine.propagators[..]), &mut { runner });
             task::run_in_place(&mut entry.body, context, &worker.context, &engine.guard, runner)
         };
@@ -258,7 +264,7 @@ struct Options {
     timeout: Option<Duration>,
     /// For the event of its start. `None` if it has just been seen that nobody listens.
     wait_nanos: Option<u64>,
-    /// Whether user code has run since `start`, which must then be read again.
+    /// Whether the pool has done slow work since `start`, which must then be read again. A context is part of the run.
     is_delayed: bool,
 }
 

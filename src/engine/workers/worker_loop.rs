@@ -9,7 +9,7 @@ use super::idle::Sleeper;
 use crate::clock::Stamp;
 use crate::engine::Engine;
 use crate::engine::deadlines::CachedPeriod;
-use crate::engine::holding::{schedule, turn_taking};
+use crate::engine::holding::{late_check, schedule, turn_taking};
 use crate::engine::state::waits;
 use crate::raw::{PreciseTimers, ThreadProbe};
 use crate::sync::{Pace, nap, note_long_run, now, spin_at};
@@ -91,7 +91,7 @@ impl<'a> WorkerLoop<'a> {
             if has_timers {
                 self.promote_due();
             }
-            let exit = match engine.queue.pop_in_place(|next| self.run_if_any(next)) {
+            let exit = match late_check::pop(engine, |popped, next| self.run_if_any(popped, next)) {
                 Some(exit) => exit,
                 None if self.idle_until_keep_alive() => self.exit_unless_needed(),
                 None => None,

@@ -7,6 +7,7 @@ use shuttle::rand::{Rng, thread_rng};
 
 use super::check;
 use super::timer::ended;
+use crate::engine::holding::late_check;
 use crate::engine::reconfigure::set_effective_threads;
 use crate::models::support::*;
 use crate::sync::JoinHandle;
@@ -117,6 +118,18 @@ fn a_pool_with_keys_and_limits_loses_no_task_whatever_happens() {
     check(|| {
         let pool = any_pool();
         pool.reconfigure(one_of([any_limits, any_limits, any_timeouts, |_: &mut Config| ()])).unwrap();
+        perform(&pool, act_in_turn);
+        wind_up(&pool);
+    });
+}
+
+#[test]
+fn a_pool_that_checks_keys_late_loses_no_task_whatever_happens() {
+    check(|| {
+        let pool = any_pool();
+        pool.reconfigure(one_of([any_timeouts, |_: &mut Config| ()])).unwrap();
+        late_check::begin(&pool.0);
+        (0..2).for_each(|_| _ = pool.task("any").key(1).rejection(Rejection::Abort).execute(|| ()));
         perform(&pool, act_in_turn);
         wind_up(&pool);
     });

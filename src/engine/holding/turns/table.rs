@@ -21,6 +21,8 @@ pub(super) struct Table {
     pub(super) unrecorded_runs: Vec<UncountedRun>,
     /// Set by `shutdown_now`. No held task is released any more.
     pub(super) is_closed: bool,
+    /// Rises when a submitter finds the lock taken, and falls when one does not.
+    pub(super) contention: u16,
 }
 
 #[derive(Default)]
