@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
 use super::wall_time;
+use crate::config::Queue;
 use crate::diagnosis::Tick;
 #[cfg(feature = "serde")]
 use crate::serialize::{seconds, timestamp};
@@ -24,7 +25,7 @@ pub(crate) struct Point {
     pub(crate) size: usize,
     /// Workers in a task, on average.
     pub(crate) busy: f32,
-    /// The most tasks that were seen queued.
+    /// The most tasks that were seen queued, and at least the capacity if the queue overflowed.
     pub(crate) queued: u32,
     /// The most of them that were seen behind a running limit or a key.
     pub(crate) held: u32,
@@ -83,6 +84,8 @@ impl History {
         let diverted = flow.diverted.saturating_add(tick.diverted_at_a_limit);
         let counts = [flow.finished, flow.failed, rejected, diverted, flow.evicted.saturating_add(flow.expired)];
         let narrow = |count: usize| count.try_into().unwrap_or(u16::MAX);
+        // An overflow goes to one second only, or bursts two seconds apart could join into a queue that stays full.
+        let middle = (tick.start() + tick.length / 2).as_secs().max(self.last);
         self.has_cpu = tick.cpu.is_some();
         let mut before = 0.0;
         for number in tick.start().as_secs().max(self.last)..=tick.at.as_secs() {
@@ -97,7 +100,8 @@ impl History {
             (second.threads, second.size) = (narrow(pool.threads), narrow(pool.size));
             second.busy += flow.busy * part;
             second.cpu += tick.cpu.unwrap_or_default().as_secs_f32() * part;
-            second.queued = second.queued.max(pool.queued().try_into().unwrap_or(u32::MAX));
+            let queued = if number == middle { most_queued(tick, pool) } else { pool.queued() };
+            second.queued = second.queued.max(queued.try_into().unwrap_or(u32::MAX));
             second.held = second.held.max((pool.queued() - pool.waiting()).try_into().unwrap_or(u32::MAX));
             second.wait = second.wait.max(tick.wait.as_secs_f32());
         }
@@ -145,5 +149,17 @@ impl History {
             }
         };
         (first.max(end.saturating_sub(SECONDS_KEPT as u64))..end).map(point).collect()
+    }
+}
+
+/// A queue can fill and drain between two snapshots. If it overflowed, it was full.
+fn most_queued(tick: &Tick, pool: &Snapshot) -> usize {
+    let (flow, config) = (&tick.flow, &pool.config);
+    // Tasks are also refused for want of a thread or of room among the timers, and evicted at a limit.
+    let was_refused = (flow.rejected > 0 || flow.diverted > 0) && pool.spawn_failures.is_none() && pool.timers == 0;
+    let was_evicted = flow.evicted > 0 && config.limit_queued.is_empty() && config.limit_queued_per_key.is_none();
+    match config.queue {
+        Queue::Bounded(capacity) if was_refused || was_evicted => pool.queued().max(capacity),
+        _ => pool.queued(),
     }
 }

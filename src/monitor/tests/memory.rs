@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use super::pool::{HUNG, MS, Simulated, tasks};
+use crate::config::{Config, Queue, Rejection};
+use crate::diagnosis::Tick;
 use crate::event::EventKind;
 use crate::label::FindingCode::{LoadSurged, SaturatedBlocked, Stalled, TasksSlowed};
 use crate::label::Label;
+use crate::monitor::history::History;
+use crate::snapshot::Snapshot;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -89,4 +93,47 @@ fn history_has_a_point_a_second_and_its_wait_rises_on_a_stalled_pool() {
 
     let later = pool.tracker.history.points(pool.pool.at + 30 * SECOND, 1);
     assert_eq!((later.len(), later[569], later[599].busy, later[599].threads), (600, stalled, 0.0, 1));
+}
+
+#[test]
+fn history_shows_a_queue_full_that_overflowed_and_drained_between_two_ticks() {
+    let most_queued = |batch, configure: fn(&mut Config)| {
+        let mut pool = Simulated::new(4, configure);
+        pool.play(5, &[super::pool::Tasks { batch, ..tasks("order", 2_010, 1) }]);
+        let points = pool.tracker.history.points(pool.pool.at, 4);
+        assert!(points.iter().any(|point| point.queued == 0), "{points:#?}");
+        points.iter().map(|point| point.queued).max().unwrap()
+    };
+    assert_eq!(most_queued(150, |_| ()), 100);
+    assert_eq!(most_queued(150, |config| config.rejection = Rejection::CallerRuns), 100);
+    assert_eq!(most_queued(150, |config| config.rejection = Rejection::DiscardOldest), 100);
+    assert!(most_queued(90, |_| ()) < 100);
+    assert!(most_queued(150, |config| config.queue = Queue::Bounded(200)) < 200);
+}
+
+#[test]
+fn history_does_not_show_a_queue_full_for_tasks_lost_in_other_ways() {
+    let queued = |lose: fn(&mut Snapshot, &mut Tick)| {
+        let (mut pool, mut history) = (Simulated::new(4, |_| ()).pool, History::new(SECOND));
+        let mut tick = Tick { at: 1_250 * MS, length: 250 * MS, ..Default::default() };
+        lose(&mut pool, &mut tick);
+        history.record(&tick, &pool);
+        history.points(2 * SECOND, 4)[0].queued
+    };
+    assert_eq!(queued(|_, tick| tick.flow.rejected = 1), 100);
+    assert_eq!(queued(|_, tick| (tick.flow.limited, tick.flow.expired) = (1, 1)), 0);
+    assert_eq!(queued(|pool, tick| (pool.spawn_failures, tick.flow.rejected) = (Some((1, "no".into())), 1)), 0);
+    assert_eq!(queued(|pool, tick| (pool.timers, tick.flow.rejected) = (10, 1)), 0);
+    assert_eq!(queued(|pool, tick| (pool.config.limit_queued_per_key, tick.flow.evicted) = (Some(1), 1)), 0);
+}
+
+#[test]
+fn history_shows_an_overflow_in_one_second_when_its_tick_spans_two() {
+    for (end, expected) in [(2_050, [100, 0]), (2_200, [0, 100])] {
+        let (mut tick, mut history) =
+            (Tick { at: end * MS, length: 250 * MS, ..Tick::default() }, History::new(SECOND));
+        tick.flow.rejected = 50;
+        history.record(&tick, &Simulated::new(4, |_| ()).pool);
+        assert_eq!(Vec::from_iter(history.points(3 * SECOND, 4).iter().map(|point| point.queued)), expected);
+    }
 }
