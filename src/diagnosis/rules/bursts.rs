@@ -44,7 +44,11 @@ fn apart<'a>(evidence: &Evidence<'a>) -> Option<(&'a str, String, u32)> {
     let last = evidence.past.bursts().next_back()?;
     let alike: Vec<&Burst> = evidence.past.bursts().filter(|burst| burst.name == last.name).collect();
     let (gap, pace) = match (last.end - alike[0].end).checked_div(alike.len() as u32 - 1) {
-        Some(gap) => (gap, format!("there have been {} bursts, about {} apart", alike.len(), time(gap))),
+        Some(gap) => {
+            // Only the latest are kept, so the count is true of this time alone.
+            let (count, within) = (alike.len(), time(evidence.past.at() - alike[0].start));
+            (gap, format!("there have been {count} bursts in the last {within}, about {} apart", time(gap)))
+        }
         // A pool's first moments are often a burst, and say little of what is to come.
         None => {
             evidence.past.usual(&last.name).map(|_| (Duration::ZERO, "there has been one burst so far".to_owned()))?

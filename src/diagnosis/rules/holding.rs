@@ -90,16 +90,13 @@ pub(in crate::diagnosis) fn held_back(evidence: &Evidence) -> Option<Cause> {
     };
     let oldest = (worst.now.running > 0)
         .then(|| format!("the oldest that is running has run for {}", time(worst.now.oldest_running)));
+    // A count of this instant would differ from the one in the stats that are shown beside it.
+    let busy = percent(span.busy() / pool.size.max(1) as f64);
+    let busy = format!("the pool was {busy} busy on average over the last {}", seconds(span.seconds));
     let finding = Finding {
         code: FindingCode::HeldBack,
         summary: format!("{name:?} tasks are held back by {barrier}, not by a lack of workers."),
-        evidence: held
-            .iter()
-            .take(LISTED)
-            .flat_map(describe)
-            .chain(oldest)
-            .chain([format!("workers busy: {} of {}", pool.running(), pool.size)])
-            .collect(),
+        evidence: held.iter().take(LISTED).flat_map(describe).chain(oldest).chain([busy]).collect(),
         culprits: blame(pool, held.iter().map(|load| &*load.now.name)),
         advice: format!("{advice} More threads would not help."),
         suggested_threads: None,

@@ -164,6 +164,14 @@ fn bursts() {
 }
 
 #[test]
+fn bursts_are_counted_over_a_stated_time() {
+    let with_fan_out = |batch| [order(20, 4), Tasks { batch, ..tasks("search", 2_000, 4) }];
+    let mut pool = Simulated::new(4, |_| ());
+    pool.play(5, &with_fan_out(0)).play(40, &with_fan_out(300));
+    assert_cause(&pool, Bursts, "there have been 8 bursts in the last 15s, about 2s apart", None);
+}
+
+#[test]
 fn work_abandoned() {
     let mut pool = Simulated::new(4, |config| config.queue = Queue::Unbounded);
     pool.play(2, &[order(5, HUNG)]).play(8, &[Tasks { abandoned: 1, ..order(5, 20) }]);
@@ -216,7 +224,8 @@ fn callers_held() {
 fn held_back_is_no_saturation_and_has_no_size() {
     let limit = |config: &mut Config| _ = config.limit_running.insert("order".into(), 2);
     let pool = incident(limit, &[order(100, 100)], &[order(20, 100)]);
-    assert_cause(&pool, HeldBack, "their limit of 2", None);
+    let finding = assert_cause(&pool, HeldBack, "their limit of 2", None);
+    assert_eq!(finding.evidence.last().unwrap(), "the pool was 50% busy on average over the last 1s");
     assert_eq!(pool.findings().len(), 1);
     assert_quiet(&incident(limit, &[order(100, 100)], &[order(55, 100)]));
 }
