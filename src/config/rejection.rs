@@ -25,6 +25,8 @@ pub enum Rejection {
     /// to [`Evicted`](crate::JoinError::Evicted).
     DiscardOldest,
     /// Wait up to this long for room, then return [`Rejected`]. `Duration::MAX` waits until shutdown.
+    ///
+    /// Where waits are very short, a submitter lets the queue run down for up to 1 ms, to be woken once for many tasks.
     Block(Duration),
     /// Call a handler made by [`Rejection::custom`].
     Custom(RejectionHandler),

@@ -62,13 +62,6 @@ impl Fifo {
         }
     }
 
-    /// Puts an entry before all the others.
-    pub(super) fn push_first(&self, entry: Entry) {
-        let mut head = self.head.chunk.lock();
-        head.push_front(entry);
-        self.head.has_entries.store(true, Release);
-    }
-
     #[inline(always)]
     pub(super) fn pop_if(&self, may_take: impl FnOnce(&Entry) -> bool) -> Option<Entry> {
         let mut head = self.head.chunk.lock();
@@ -105,6 +98,7 @@ impl Fifo {
         self.tail.has_entries.store(false, Release);
     }
 
+    /// Never less than the true number.
     pub(super) fn len(&self) -> usize {
         let (head, tail) = (self.head.chunk.lock(), self.tail.chunk.lock());
         head.len() + self.full.len() * CHUNK + tail.len()

@@ -22,7 +22,12 @@ impl Front {
         if let Some((_, chunk)) = self.0.range_mut(..=permit).next_back() {
             let place = chunk.partition_point(|earlier| earlier.tag.permit() < permit);
             if place < CHUNK.max(chunk.len()) {
-                return chunk.insert(place, entry);
+                chunk.insert(place, entry);
+                if chunk.len() >= 2 * CHUNK {
+                    let later = chunk.split_off(CHUNK);
+                    self.0.insert(later[0].tag.permit(), later);
+                }
+                return;
             }
         }
         self.0.insert(permit, VecDeque::from([entry]));

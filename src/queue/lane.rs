@@ -57,8 +57,9 @@ impl Lane {
         self.fifo.push(make);
     }
 
-    pub(super) fn push_first(&self, entry: Entry) {
-        self.fifo.push_first(entry);
+    /// For an entry whose permit is older than those in the fifo.
+    pub(super) fn put_back(&self, entry: Entry) {
+        self.with_front(|front| front.insert(entry));
     }
 
     /// The first half of a pop. `confirm_pop` must follow.

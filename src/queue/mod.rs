@@ -42,9 +42,9 @@ impl TaskQueue {
         self.lane_for(entry.tag).push(|| entry);
     }
 
-    /// Puts an entry ahead of the others of its priority, unless a scan has been looking at them.
-    pub(crate) fn push_first(&self, entry: Entry) {
-        self.lane_for(entry.tag).push_first(entry);
+    /// Puts an entry with an old permit ahead of later ones. A scan that is under way may miss it.
+    pub(crate) fn put_back(&self, entry: Entry) {
+        self.lane_for(entry.tag).put_back(entry);
     }
 
     /// The lane to push such an entry on, for a caller who gives the entry up last.

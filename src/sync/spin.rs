@@ -25,7 +25,8 @@ const LONGEST_YIELD_BAN_NANOS: u64 = 1_000_000_000;
 const REPEAT_NANOS: u64 = 10_000;
 const MOST_REPEATED_SPINS: u32 = 3;
 const MOST_REPEATED_YIELDS: u32 = 16;
-/// Unlike a yield, a sleep gives no time slice away, and lets a holder of lower real-time priority run.
+/// A sleeper soon gets its core back, where a yield can lose it for a time slice. A sleep also lets a holder of lower
+/// real-time priority run.
 const SLEEP: Duration = Duration::from_micros(20);
 
 struct Experience {

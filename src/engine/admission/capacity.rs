@@ -101,13 +101,10 @@ impl Capacity {
         self.take_counting_free_workers(0).inspect(|_| self.release_by_free_worker()).is_some()
     }
 
-    /// Counts a new task as held, if fewer than `capacity` tasks are pending or held.
-    pub(crate) fn try_hold(&self, capacity: usize) -> bool {
-        if capacity == usize::MAX {
-            self.producers.held.fetch_add(1, SeqCst);
-            return true;
-        }
-        self.take(capacity).inspect(|_| self.move_to_held()).is_some()
+    /// Counts a new task as held, if fewer than `capacity` tasks are pending or held. The permit has been released, and only
+    /// tells when the task came.
+    pub(crate) fn try_hold(&self, capacity: usize) -> Option<Permit> {
+        self.take(capacity).inspect(|_| self.move_to_held())
     }
 
     /// Turns a pending task into a held one (rule 4).

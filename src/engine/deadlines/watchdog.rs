@@ -246,9 +246,8 @@ fn expire_in_lane(
     for _ in 0..EXPIRIES_AT_ONCE {
         let mut next = Stamp::NEVER;
         let overdue = engine.queue.scan(lane, first, |entry| match deadline(entry) {
-            // First, since a task that has been held may stand ahead of earlier permits.
-            _ if entry.tag.has_own_expiry() => Visit::Continue,
             _ if end.is_some_and(|end| entry.tag.permit() >= end) => Visit::Stop,
+            _ if entry.tag.has_own_expiry() => Visit::Continue,
             at if at <= now => Visit::Remove,
             at => {
                 next = at;

@@ -30,7 +30,7 @@ impl List {
     }
 }
 
-/// Where a task comes from. Those that have been in the queue are the older, and stand first in every list.
+/// Where a task comes from. Those that a limit has sent back are the older, and stand first in every list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Arrival {
     /// From the queue, because its name's limit was set or lowered.

@@ -14,12 +14,14 @@
 use super::turn_taking;
 use super::turns::LockedTurns;
 use crate::engine::Engine;
+use crate::engine::deadlines::watchdog::{self, Chore};
 use crate::engine::limits::Sizes;
+use crate::engine::workers::spawn;
 use crate::queue::{NORMAL, Visit};
 use crate::sync::{AtomicUsize, SeqCst};
 use crate::task::{Attachments, Entry, Key, Tag};
 
-/// The most entries that are visited under one hold of the lock.
+/// The most live entries that are visited under one hold of the lock.
 const BATCH: usize = 64;
 
 // The modes, in the only order that a pool goes through them.
@@ -38,7 +40,7 @@ impl KeyCheck {
         self.0.load(SeqCst) == LATE
     }
 
-    /// Whether an entry in the queue may be unchecked.
+    /// Whether an entry in the queue may be unchecked. It stays true, and every pop then takes the turns' lock.
     #[inline]
     pub(in crate::engine) fn has_been_late(&self) -> bool {
         self.0.load(SeqCst) != EARLY
@@ -55,7 +57,7 @@ impl KeyCheck {
     }
 }
 
-/// Whether a keyed task could wait in the queue unchecked, with nobody the wiser.
+/// Whether a keyed task may be queued unchecked: no priority, limit or hand-off needs to know its turn at once.
 #[inline]
 pub(in crate::engine) fn suits(tag: Tag, sizes: Sizes) -> bool {
     tag.lane() == NORMAL && !sizes.has_task_limits() && !sizes.prefers_free_workers()
@@ -110,12 +112,16 @@ fn check_queue(engine: &Engine) {
     }
     // For a moment each task counted twice, and may have kept another out.
     engine.blocked.offer_room(&engine.guard);
+    // And for a moment it was not pending, so the last worker may have retired. A future must not start another itself.
+    if spawn::wanted_for_backlog(engine, 0) > 0 {
+        watchdog::delegate(engine, Chore::Grow);
+    }
 }
 
 /// What became of the entry at the head of the queue.
 #[derive(PartialEq, Eq)]
 pub(in crate::engine) enum Popped {
-    /// It is in its place, unless the queue gave none.
+    /// It may run or be handed back, if there was one.
     Checked,
     /// It is no longer in the queue, and `offer_room` must follow.
     Held,

@@ -52,10 +52,10 @@ pub(in crate::engine) fn admit(engine: &Engine, mut entry: Entry, sizes: Sizes) 
         _ if !is_running() => return refuse(entry, RejectReason::Shutdown, None),
         Verdict::OverLimit(obstacle) => return refuse(entry, RejectReason::Limited, Some(obstacle)),
         Verdict::Wait(obstacle) if sizes.is_handoff() => return refuse(entry, RejectReason::Limited, Some(obstacle)),
-        Verdict::Wait(_) if !engine.capacity.try_hold(capacity) => {
-            return refuse(entry, RejectReason::Saturated, Some(Obstacle::Full));
-        }
-        Verdict::Wait(_) => {}
+        Verdict::Wait(_) => match engine.capacity.try_hold(capacity) {
+            Some(permit) => entry.tag.set_permit(permit),
+            None => return refuse(entry, RejectReason::Saturated, Some(Obstacle::Full)),
+        },
     }
     // Counted as held, and then the state is read again, as in `admission::decision`.
     if !is_running() {
@@ -95,14 +95,17 @@ pub(super) fn releasing(
 ) -> bool {
     let mut has_released = false;
     change(&mut turns, &mut |mut entry| {
-        entry.tag.set_permit(engine.capacity.move_from_held());
+        // Where keys are checked late, it keeps its place. At the tail, every queued task of its key would have to be held.
+        let (permit, keeps_place) = (engine.capacity.move_from_held(), engine.holding.key_check.is_late());
+        if !keeps_place {
+            entry.tag.set_permit(permit);
+        }
         if engine.limits.sizes().has_timeouts() {
             keep_earlier_timeouts(&mut entry);
         }
         entry.relocate(Position::Queue);
-        // Where keys are checked late, every held task is older than the queued ones.
-        if engine.holding.key_check.is_late() {
-            engine.queue.push_first(entry)
+        if keeps_place {
+            engine.queue.put_back(entry)
         } else {
             engine.queue.push(entry)
         }
@@ -330,8 +333,10 @@ pub(in crate::engine) fn start_out_of_order(
     }
     let tag = task.control().tag_in_queue()?;
     let mut turns = needs_turn(tag).then(|| engine.holding.turns.lock());
-    let may_start =
-        |tag: Tag| turns.as_mut().map_or(!tag.has_turn(), |turns| turns.may_start(tag.name(), tag.has_turn()));
+    let may_start = |tag: Tag| {
+        !tag.is_unchecked()
+            && turns.as_mut().map_or(!tag.has_turn(), |turns| turns.may_start(tag.name(), tag.has_turn()))
+    };
     let (tag, attachments) = task.control().start_out_of_order(runner.interrupter(), may_start)?;
     let turn = turns.map(|mut turns| record_start(&mut turns, tag, attachments.key()));
     Some((tag.name(), attachments, turn))

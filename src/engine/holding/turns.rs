@@ -2,7 +2,8 @@
 //!
 //! A task that has a key or a limited name needs a *turn* before it may go to the queue: no other task of its key may
 //! have one, and fewer than its name's running limit. It keeps the turn until it ends. Until then it is *held* here: in
-//! its key's line, and once at the head of that, in its name's line. The rules:
+//! its key's line, and once at the head of that, in its name's line. (`late_check` can put the question off until the
+//! task has passed through the queue.) The rules:
 //!
 //! 1. A key is in `keys` exactly while one task has its turn or stands for it in a name's line. So a task is held only
 //!    while another has a turn, whose end will release it, and a key leaves nothing behind.
@@ -295,10 +296,11 @@ impl LockedTurns<'_> {
         table.join_name_line(index);
     }
 
-    /// Gives an unchecked task its turn, whatever its name's limit (rule 2). False if its key is taken.
+    /// Gives an unchecked task its turn, unless it has been withdrawn. Its name's limit is checked as it starts. False if it
+    /// must be held: its key is taken, or an earlier task of that key may have been handed back.
     #[inline]
     pub(super) fn try_take_key(&mut self, entry: &mut Entry, key: Key) -> bool {
-        let Vacant(place) = self.table.keys.entry(key) else { return false };
+        let (false, Vacant(place)) = (self.table.is_closed, self.table.keys.entry(key)) else { return false };
         entry.tag.set_unchecked(false);
         entry.tag.set_turn(true);
         if entry.relocate(Position::Queue) {

@@ -90,16 +90,16 @@ fn a_head_that_runs_out_of_time_passes_its_turn_on() {
 #[test]
 fn a_submitter_that_naps_gets_room_though_the_queue_never_empties() {
     check(|| {
-        let (pool, latches) = (blocking(pool(1, 1, Queue::Bounded(4))), [(); 3].map(|()| Latch::new(1)));
+        let (pool, latches) = (blocking(pool(1, 1, Queue::Bounded(4))), [(); 4].map(|()| Latch::new(1)));
         latches.iter().for_each(|latch| pool.execute(latch.waiter()).unwrap());
-        (0..2).for_each(|_| pool.execute(|| ()).unwrap());
-        // The first wait is short, so the second begins with a nap.
-        for latch in &latches[..2] {
+        pool.execute(|| ()).unwrap();
+        // The first wait is short, so the others begin with a nap.
+        for latch in &latches[..3] {
             let submitter = spawn_with(&pool, |pool| pool.execute(|| ()).unwrap());
             settle();
             latch.arrive();
             submitter.join();
         }
-        latches[2].arrive();
+        latches[3].arrive();
     });
 }

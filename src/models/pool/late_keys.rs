@@ -126,3 +126,46 @@ fn a_scope_that_runs_its_own_tasks_overtakes_no_unchecked_one() {
         assert_in_order(&runs, 2);
     });
 }
+
+#[test]
+fn no_task_runs_once_an_earlier_one_of_its_key_has_been_handed_back() {
+    check_closely(|| {
+        let (pool, runs) = (late(pool(1, 1, Queue::Unbounded)), Runs::default());
+        (0..2).for_each(|number| keyed(&pool).execute(runs.task(number)).unwrap());
+        let drained = pool.shutdown_now();
+        wind_up(&pool);
+        drained.into_iter().for_each(|task| task.run());
+        assert_in_order(&runs, 2);
+    });
+}
+
+#[test]
+fn a_worker_that_retires_while_the_queue_is_checked_is_replaced() {
+    check_closely(|| {
+        let (pool, runs) = (late(pool(0, 1, Queue::Unbounded)), Runs::default());
+        pool.execute(|| ()).unwrap();
+        settle();
+        advance(MINUTE);
+        for (number, priority) in [Priority::Normal, Priority::High].into_iter().enumerate() {
+            keyed(&pool).priority(priority).execute(runs.task(number)).unwrap();
+        }
+        settle();
+        assert_in_order(&runs, 2);
+        wind_up(&pool);
+    });
+}
+
+#[test]
+fn a_task_that_gets_its_turn_keeps_its_place_in_the_queue() {
+    check(|| {
+        let (pool, runs, latch) = (warm(pool(1, 1, Queue::Unbounded)), Runs::default(), Latch::new(1));
+        keyed(&pool).execute(latch.waiter()).unwrap();
+        keyed(&pool).execute(runs.task(0)).unwrap();
+        late_check::begin(&pool.0);
+        pool.execute(runs.task(1)).unwrap();
+        spawn_with(&pool, |pool| pool.queued_tasks(2));
+        latch.arrive();
+        wind_up(&pool);
+        assert_in_order(&runs, 2);
+    });
+}
