@@ -57,6 +57,7 @@ impl Fifo {
     #[cold]
     fn begin_chunk(&self, tail: &mut Chunk) {
         let full = std::mem::replace(tail, Chunk::with_capacity(CHUNK));
+        prefetch_for_writing(tail.as_slices().0.as_ptr().cast::<[Entry; AHEAD]>());
         if !full.is_empty() {
             self.full.push(full);
         }
