@@ -21,8 +21,8 @@ const POOLS: usize = 100;
 
 /// True if any that prints lines of its own has run.
 pub fn run(bench: &mut Bench, filter: &str) -> bool {
-    // Long enough for several of the monitor's rounds.
-    let bursts = |is_on| move || burst(Glass::from(Glass::builder(2).monitor(is_on)), (1, 2), 8 * TASKS, |_| ());
+    // Long enough for one of the monitor's rounds.
+    let bursts = |is_on| move || burst(Glass::from(Glass::builder(2).monitor(is_on)), (1, 2), 3 * TASKS, |_| ());
     bench.compare(
         ["self/monitor, bursts"],
         vec![subject("glasspool", bursts(true)), peer("itself, with it off", bursts(false))],
@@ -96,6 +96,8 @@ fn memory() {
         sleep(2 * SECOND);
         cost
     };
+    // What earlier workloads have left is freed meanwhile.
+    cost(1, true);
     for names in [1, 32] {
         println!(
             "  {:<28}{:.0} kB a pool",

@@ -1,4 +1,4 @@
-//! Running contestants in turn, and reporting their medians as ratios.
+//! Running contestants in turn, and reporting the median of their ratios in each round.
 
 use std::fmt;
 use std::time::Instant;
@@ -35,12 +35,25 @@ pub fn aside<'a, const N: usize>(name: &'static str, measure: impl Fn() -> [f64;
 }
 
 /// One contestant's rounds.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Timing {
+    rounds: Vec<f64>,
     /// In nanoseconds.
     median: f64,
     /// The interquartile range over the median.
     spread: f64,
+}
+
+impl Timing {
+    fn of(rounds: Vec<f64>) -> Self {
+        let [low, median, high] = [0.25, 0.5, 0.75].map(|q| quantile(&mut rounds.clone(), q));
+        Self { rounds, median, spread: (high - low) / median }
+    }
+
+    /// Round by round, since a virtual machine can change its speed between two of them.
+    fn over(&self, other: &Self) -> f64 {
+        quantile(&mut Vec::from_iter(self.rounds.iter().zip(&other.rounds).map(|(own, other)| own / other)), 0.5)
+    }
 }
 
 impl fmt::Display for Timing {
@@ -59,7 +72,7 @@ pub struct Row {
 
 impl Row {
     pub fn ratio(&self) -> f64 {
-        self.subject.median / self.peer.median
+        self.subject.over(&self.peer)
     }
 }
 
@@ -110,26 +123,22 @@ impl Bench {
             }
         }
         for (quantity, workload) in quantities.into_iter().enumerate() {
-            let timings = samples.iter().map(|samples| {
-                let mut values: Vec<f64> = samples.iter().map(|sample| sample[quantity]).collect();
-                let [low, median, high] = [0.25, 0.5, 0.75].map(|q| quantile(&mut values, q));
-                Timing { median, spread: (high - low) / median }
-            });
+            let timings = samples.iter().map(|samples| Timing::of(samples.iter().map(|all| all[quantity]).collect()));
             self.report(workload, &contestants.iter().zip(timings).collect::<Vec<_>>());
         }
     }
 
     fn report<const N: usize>(&mut self, workload: &str, results: &[(&Contestant<N>, Timing)]) {
-        let best = |role| {
-            let candidates = results.iter().filter(|(contestant, _)| contestant.role == role);
-            candidates.min_by(|a, b| a.1.median.total_cmp(&b.1.median)).expect("a subject and a peer")
-        };
-        let (&(_, subject), &(best_peer, peer)) = (best(Role::Subject), best(Role::Peer));
+        let with_role = |role| results.iter().filter(move |(contestant, _)| contestant.role == role);
+        let (_, subject) = with_role(Role::Subject).next().expect("a subject");
+        let hardest = with_role(Role::Peer).max_by(|a, b| subject.over(&a.1).total_cmp(&subject.over(&b.1)));
+        let (best_peer, peer) = hardest.expect("a peer");
         println!("\n{workload}");
-        for (contestant, Timing { median, spread }) in results {
-            let (time, ratio) = (format_nanos(*median), median / peer.median);
+        for (contestant, timing @ Timing { median, spread, .. }) in results {
+            let (time, ratio) = (format_nanos(*median), timing.over(peer));
             println!("  {:<28}{time:>10}   spread {:>3.0}%   ratio {ratio:>5.2}", contestant.name, 100.0 * spread);
         }
+        let (subject, peer) = (subject.clone(), peer.clone());
         self.rows.push(Row { workload: workload.to_owned(), subject, peer_name: best_peer.name, peer });
     }
 

@@ -11,7 +11,7 @@ use super::{Description, InvokeError, TaskBuilder, ThreadPool, Verdict};
 use crate::clock::Stamp;
 use crate::config::Config;
 use crate::engine::admission::Refused;
-use crate::sync::{Deadline, now};
+use crate::sync::{CachePadded, Deadline, now};
 use crate::task::{Rejected, Site, with_handle};
 
 /// # Running many
@@ -136,18 +136,22 @@ impl Window {
     }
 }
 
+/// The task of one item. It gives its reference to the function back with its result.
+type Item<T, F> = Member<(T, Arc<CachePadded<F>>)>;
+
 struct Map<I, F, T> {
     items: Fuse<I>,
-    f: Arc<F>,
+    /// Apart from its reference count, which only this thread writes.
+    f: Arc<CachePadded<F>>,
     batch: Batch,
     description: Description,
     site: Site,
     order: Order,
     window: Window,
     /// In the items' order.
-    in_flight: VecDeque<Result<Member<T>, Rejected>>,
+    in_flight: VecDeque<Result<Item<T, F>, Rejected>>,
     /// The next item, if it has been read and has found no room.
-    unplaced: Option<(Member<T>, Refused)>,
+    unplaced: Option<(Item<T, F>, Refused)>,
 }
 
 impl<I, F, T> Map<I, F, T>
@@ -160,7 +164,7 @@ where
     fn new<R>(task: TaskBuilder<'_, R>, items: I, f: F, order: Order) -> Self {
         Self {
             items: items.fuse(),
-            f: Arc::new(f),
+            f: Arc::new(f.into()),
             window: Window::new(&task.pool.config()),
             batch: Batch::new(task.pool, task.rejection),
             description: task.description,
@@ -172,7 +176,7 @@ where
     }
 
     /// The items whose result may be yielded next.
-    fn candidates(&self) -> impl Iterator<Item = &Result<Member<T>, Rejected>> + Clone {
+    fn candidates(&self) -> impl Iterator<Item = &Result<Item<T, F>, Rejected>> + Clone {
         self.in_flight.iter().take(match self.order {
             Order::OfItems => 1,
             Order::OfEnding => usize::MAX,
@@ -190,7 +194,7 @@ where
                 Some((member, refused)) => (member, refused.entry),
                 None => {
                     let Some((item, f)) = self.items.next().map(|item| (item, self.f.clone())) else { return };
-                    let (body, handle) = with_handle(move || f(item));
+                    let (body, handle) = with_handle(move || (f(item), f));
                     let entry = self.description.clone().entry_in_context(self.batch.engine(), body, self.site);
                     (Member::new(handle, self.site), entry)
                 }
@@ -234,7 +238,8 @@ where
         while !self.in_flight.is_empty() {
             if let Some(item) = self.first_ready().and_then(|place| self.in_flight.remove(place)) {
                 self.window.count_result();
-                let join = |member: Member<T>| member.handle.join().map_err(InvokeError::Join);
+                let join =
+                    |member: Item<T, F>| member.handle.join().map(|(result, _)| result).map_err(InvokeError::Join);
                 return Some(item.map_err(InvokeError::Rejected).and_then(join));
             }
             self.wait();

@@ -11,6 +11,7 @@
 //! 4. A task that is *held* behind a key or a limit uses capacity and is not pending. When it moves either way, the new
 //!    count goes up before the old one goes down, so the capacity never seems larger than it is.
 
+use crate::raw::prefetch_for_writing;
 use crate::sync::{Acquire, AtomicU64, AtomicUsize, CachePadded, Release, SeqCst};
 use crate::task::Permit;
 
@@ -74,6 +75,11 @@ impl Capacity {
     fn take_if(&self, has_room: impl Fn(Permit) -> bool) -> Option<Permit> {
         let advance = |next| has_room(Permit(next)).then(|| next.wrapping_add(Permit::STEP));
         self.producers.permits.fetch_update(SeqCst, SeqCst, advance).ok().map(Permit)
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_releases(&self) {
+        prefetch_for_writing::<AtomicU64>(&*self.releases);
     }
 
     #[inline]

@@ -74,7 +74,11 @@ impl<'a> WorkerLoop<'a> {
     /// `next` holds an entry.
     #[inline(never)]
     fn claim_and_run(&mut self, next: &mut Option<Entry>, sizes: Sizes) -> Exit<'a> {
-        let (engine, now, mut entry) = (self.engine, self.now(), next.as_mut()?);
+        let (engine, mut entry) = (self.engine, next.as_mut()?);
+        // Other cores wrote both last. Asking for them together costs one wait instead of several.
+        entry.prefetch();
+        engine.capacity.prefetch_releases();
+        let now = self.now();
         let pools = match sizes.has_timeouts() {
             true => engine.deadlines.of_permit(entry.tag.permit(), &mut self.timeouts),
             false => Timeouts::default(),
