@@ -37,7 +37,9 @@ pub fn run(bench: &mut Bench) {
         subject("glasspool", || cancels_among(0, |_| HOUR)),
         peer("scheduled-thread-pool", || {
             let pool = bare();
-            time_each(|id| pool.execute_after(HOUR, move || panic!("task {id} ran early")).cancel())
+            let time = time_each(|id| pool.execute_after(HOUR, move || panic!("task {id} ran early")).cancel());
+            await_freed(pool);
+            time
         }),
     ];
     bench.compare(["schedule/cancel"], pools);
@@ -75,6 +77,14 @@ fn cancels_among(pending: u64, delay: impl Fn(u64) -> Duration) -> [f64; 1] {
     let time = time_each(|id| assert!(schedule(id).cancel()));
     assert_eq!(pool.stats().scheduled, Some(pending as usize));
     time
+}
+
+/// The peer frees cancelled tasks on its own threads as they exit, which would slow whatever is timed next.
+fn await_freed(pool: ScheduledThreadPool) {
+    let (last, freed) = mpsc::channel::<()>();
+    pool.execute_after(HOUR, move || drop(last));
+    drop(pool);
+    assert!(freed.recv().is_err());
 }
 
 fn time_each(operation: impl Fn(u64)) -> [f64; 1] {

@@ -15,8 +15,9 @@ const PAUSES: usize = 192;
 const YIELDS: usize = 6;
 /// After spins that fail one after another, up to this many are left out before the next is tried.
 const MOST_SPINS_SKIPPED: u32 = 64;
-/// A yield that takes longer than this has given away a time slice.
-const SLOW_YIELD_NANOS: u64 = 200_000;
+/// A yield that takes longer than this has given away a time slice. Linux's shortest is 0.7 ms, and a thread that only
+/// works off a batch for us usually takes less.
+const SLOW_YIELD_NANOS: u64 = 600_000;
 /// After a slow yield there is none for this many times as long as it took, which bounds the share of time lost.
 const YIELD_BAN_FACTOR: u64 = 100;
 const LONGEST_YIELD_BAN_NANOS: u64 = 1_000_000_000;

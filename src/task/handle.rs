@@ -30,6 +30,8 @@ pub struct TaskHandle<T> {
     is_taken: bool,
     /// Whether anyone has asked for the result before it was there. Dropping the handle then abandons the task.
     was_awaited: AtomicBool,
+    /// Whether `cancel` has succeeded, so that the result owns nothing.
+    was_cancelled: AtomicBool,
     /// Set while a worker's task polls it.
     wait: Option<OpenWait>,
 }
@@ -37,7 +39,7 @@ pub struct TaskHandle<T> {
 impl<T> TaskHandle<T> {
     #[inline]
     pub(super) fn new(cell: Arc<dyn Joinable<T>>) -> Self {
-        Self { cell, interrupt_on_drop: false, is_taken: false, was_awaited: false.into(), wait: None }
+        Self { cell, interrupt_on_drop: false, is_taken: false, was_awaited: false.into(), was_cancelled: false.into(), wait: None }
     }
 
     /// Blocks until the task has ended.
@@ -64,7 +66,11 @@ impl<T> TaskHandle<T> {
     ///
     /// Returns `true` if this call did so: the task will never run.
     pub fn cancel(&self) -> bool {
-        withdraw(self.cell.task(), DropReason::Cancelled)
+        let is_cancelled = withdraw(self.cell.task(), DropReason::Cancelled);
+        if is_cancelled {
+            self.was_cancelled.store(true, Relaxed);
+        }
+        is_cancelled
     }
 
     /// Cancels the task if it has not started, and otherwise asks it to stop.
@@ -127,7 +133,7 @@ impl<T> Future for TaskHandle<T> {
 
 impl<T> Drop for TaskHandle<T> {
     fn drop(&mut self) {
-        if self.is_taken {
+        if self.is_taken || *self.was_cancelled.get_mut() {
             return;
         }
         let interest = if *self.was_awaited.get_mut() { Interest::Abandoned } else { Interest::None };

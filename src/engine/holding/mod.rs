@@ -14,6 +14,7 @@ pub(crate) mod periodic;
 mod plan;
 pub(crate) mod schedule;
 mod time;
+mod timer_map;
 mod timers;
 pub(super) mod turn_taking;
 mod turns;

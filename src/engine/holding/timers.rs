@@ -11,11 +11,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::time::{NEVER, Time, TimeSource};
+use super::timer_map::TimerMap;
 use super::{AfterPanic, MissedTicks, Periodic};
 use crate::config::{ConfigError, Fault};
 use crate::engine::completion::Origin;
 use crate::stats::{JobHealth, JobHealthTable, ScheduleStats};
-use crate::sync::{Acquire, AtomicBool, AtomicU64, Deadline, Mutex, MutexGuard, Release};
+use crate::sync::{Acquire, AtomicBool, AtomicU64, BriefGuard, BriefLock, Deadline, Release};
 use crate::task::{Body, Entry, NameId, Priority, Site, TimerKey, Tracked};
 
 /// The most tasks or jobs that are visited under one hold of the lock.
@@ -55,7 +56,7 @@ impl TimerOptions {
 pub(in crate::engine) struct Timers {
     pub(super) options: TimerOptions,
     pub(super) time: TimeSource,
-    table: Mutex<Table>,
+    table: BriefLock<Table>,
     /// The first time in the table, to be read without its lock.
     next_due: AtomicU64,
     /// Whether a worker sleeps with no keep-alive on account of the timers, and must be woken when none is left.
@@ -63,7 +64,7 @@ pub(in crate::engine) struct Timers {
 }
 
 struct Table {
-    entries: BTreeMap<TimerKey, Timed>,
+    entries: TimerMap<Timed>,
     last_id: u64,
     /// One-shot tasks in `entries`, and periodic jobs that have not ended.
     outstanding: usize,
@@ -107,15 +108,16 @@ impl Table {
         self.watched.iter().copied().min().unwrap_or(NEVER)
     }
 
+    #[inline(always)]
     fn earliest(&self) -> Time {
-        self.entries.first_key_value().map_or(NEVER, |((due, _), _)| *due)
+        self.entries.first_key().map_or(NEVER, |(due, _)| due)
     }
 }
 
 impl Timers {
     pub(super) fn new(options: TimerOptions) -> Self {
         let table = Table {
-            entries: BTreeMap::new(),
+            entries: TimerMap::new(),
             last_id: 0,
             outstanding: 0,
             watched: Vec::new(),
@@ -124,7 +126,7 @@ impl Timers {
             health: JobHealthTable::default(),
         };
         let (time, next_due) = (TimeSource::new(&options), AtomicU64::new(NEVER));
-        Self { time, options, table: Mutex::new(table), next_due, keeps_a_worker: AtomicBool::new(false) }
+        Self { time, options, table: BriefLock::new(table), next_due, keeps_a_worker: AtomicBool::new(false) }
     }
 
     #[inline]
@@ -156,7 +158,7 @@ impl Timers {
         let asked_for =
             Some(std::mem::replace(&mut table.asked_for, NEVER)).filter(|&at| at != NEVER && at > self.time.now());
         let (earliest, watched_until) = (table.earliest().min(asked_for.unwrap_or(NEVER)), table.watched_until());
-        let after_the_watched = || table.entries.range((watched_until + 1, 0)..).next().map(|((due, _), _)| *due);
+        let after_the_watched = || table.entries.iter_from((watched_until + 1, 0)).next().map(|((due, _), _)| due);
         let until = match table.watched.len() {
             _ if earliest < watched_until => earliest,
             1 => after_the_watched().filter(|&due| due != NEVER)?,
@@ -200,15 +202,15 @@ impl Timers {
     /// Up to `limit` tasks, the earliest first: each one's name, call site and the time until it is due.
     pub(in crate::engine) fn upcoming(&self, limit: usize) -> Vec<(NameId, Site, Duration)> {
         let (now, table) = (self.time.now(), self.table.lock());
-        let describe = |((due, _), timed): (&TimerKey, &Timed)| {
+        let describe = |((due, _), timed): (TimerKey, &Timed)| {
             (timed.name, timed.site, Duration::from_nanos(due.saturating_sub(now)))
         };
-        table.entries.iter().take(limit).map(describe).collect()
+        table.entries.iter_from((0, 0)).take(limit).map(describe).collect()
     }
 }
 
 pub(in crate::engine) struct LockedTimers<'a> {
-    table: MutexGuard<'a, Table>,
+    table: BriefGuard<'a, Table>,
     next_due: &'a AtomicU64,
 }
 
@@ -240,7 +242,7 @@ impl LockedTimers<'_> {
     #[inline(always)]
     pub(super) fn remove(&mut self, key: TimerKey) -> Option<Timed> {
         let table = &mut *self.table;
-        let Timed { task, site, name, is_periodic } = table.entries.remove(&key)?;
+        let Timed { task, site, name, is_periodic } = table.entries.remove(key)?;
         table.outstanding -= usize::from(!is_periodic);
         self.next_due.store(table.earliest(), Release);
         Some(Timed { task, site, name, is_periodic })
@@ -254,7 +256,7 @@ impl LockedTimers<'_> {
 
     /// Up to a batch of the keys from `first` on.
     pub(super) fn keys_from(&self, first: TimerKey) -> impl Iterator<Item = (TimerKey, &Timed)> {
-        self.table.entries.range(first..).take(BATCH).map(|(key, timed)| (*key, timed))
+        self.table.entries.iter_from(first).take(BATCH)
     }
 
     /// Up to a batch of the jobs from the id `first` on.

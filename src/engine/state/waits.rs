@@ -13,7 +13,7 @@ use crate::engine::holding::schedule;
 use crate::engine::workers::Role;
 use crate::engine::{Engine, snapshot};
 use crate::stats::TaskInfo;
-use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Deadline, Mutex, Relaxed, SeqCst, Signal, Waiter};
+use crate::sync::{Acquire, AtomicBool, AtomicUsize, Deadline, Mutex, Relaxed, SeqCst, Signal, Waiter};
 use crate::sync::{fence, until_woken};
 
 /// How many tasks a timed-out wait lists of each kind, and how many its message names.
@@ -117,8 +117,11 @@ impl Waits {
 
 /// Counts a task as settled, from a thread that has no worker's counters to count it in.
 pub(in crate::engine) fn settle_elsewhere(engine: &Engine) {
-    engine.counters.rare().settled.fetch_add(1, AcqRel);
-    notify_if_idle(engine);
+    // As in `notify_if_idle`, with two `SeqCst` accesses in place of its fence.
+    engine.counters.rare().settled.fetch_add(1, SeqCst);
+    if engine.waits.idle_waiters.load(SeqCst) > 0 {
+        engine.waits.look(|| is_idle(engine));
+    }
 }
 
 /// Call after settling a task, before going idle. Runs no user code.
