@@ -10,9 +10,9 @@
 //! Nothing here relies on the pool. A loan that is leaked keeps `open` waiting for ever, which is safe.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use crate::sync::{Acquire, AtomicUsize, Deadline, Relaxed, Release, Signal};
+use crate::sync::{Acquire, AtomicUsize, BriefLock, Deadline, Relaxed, Release, Signal};
 
 #[derive(Default)]
 pub(crate) struct Lender<'scope> {
@@ -27,10 +27,33 @@ struct Count {
 }
 
 /// A closure whose lifetime has been erased.
-pub(crate) struct Loan {
+pub(crate) struct Loan(Arc<dyn Slot>);
+
+/// Takes a loan's closure back, wherever the loan has got to.
+pub(crate) struct Recall(Weak<dyn Slot>);
+
+/// The place of a closure. Only the first call finds it there.
+trait Slot: Send + Sync {
+    fn run(&self);
+    fn clear(&self);
+}
+
+struct Lent<F> {
     // Fields are dropped in this order, even if the first one's destructor panics (rule 3).
-    closure: Box<dyn FnOnce() + Send>,
-    hold: Hold,
+    closure: F,
+    _hold: Hold,
+}
+
+impl<F: FnOnce() + Send> Slot for BriefLock<Option<Lent<F>>> {
+    fn run(&self) {
+        let Some(lent) = self.lock().take() else { return };
+        (lent.closure)();
+    }
+
+    fn clear(&self) {
+        // Not `drop`, whose argument would count as borrowing until after the hold is gone.
+        let _dropped_outside_the_lock = self.lock().take();
+    }
 }
 
 struct Hold(Arc<Count>);
@@ -70,18 +93,28 @@ impl<'scope> Lender<'scope> {
             holds = now;
         }
         let hold = Hold(self.count.clone());
-        let closure: Box<dyn FnOnce() + Send + 'scope> = Box::new(closure);
-        // SAFETY: only the lifetime changes. By rules 1 to 3, the closure is gone before `'scope` ends.
-        let closure =
-            unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'scope>, Box<dyn FnOnce() + Send>>(closure) };
-        Loan { closure, hold }
+        let slot: Arc<dyn Slot + 'scope> = Arc::new(BriefLock::new(Some(Lent { closure, _hold: hold })));
+        // SAFETY: only the lifetime changes. By rules 1 to 3, the closure is gone before `'scope` ends, and an empty
+        // slot borrows nothing.
+        Loan(unsafe { std::mem::transmute::<Arc<dyn Slot + 'scope>, Arc<dyn Slot>>(slot) })
     }
 }
 
 impl Loan {
+    /// Does nothing if it has been recalled.
     pub(crate) fn run(self) {
-        let _hold = self.hold;
-        (self.closure)();
+        self.0.run();
+    }
+
+    pub(crate) fn recall(&self) -> Recall {
+        Recall(Arc::downgrade(&self.0))
+    }
+}
+
+impl Recall {
+    /// Drops the closure, unless it has been started or dropped.
+    pub(crate) fn drop_closure(&self) {
+        self.0.upgrade().inspect(|slot| slot.clear());
     }
 }
 

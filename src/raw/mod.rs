@@ -19,6 +19,6 @@ pub(crate) use activity::{Activity, Call, Cores, Io, Quota, Target, Timeout};
 pub(crate) use closure::Closure;
 pub use closure::Runnable;
 pub(crate) use erased::Erased;
-pub(crate) use lender::{Lender, Loan};
+pub(crate) use lender::{Lender, Loan, Recall};
 pub(crate) use memory::{arc_in_place, prefetch_for_reading, prefetch_for_writing};
 pub(crate) use os::{PreciseTimers, ThreadProbe, activity, cpu_quota, cpus_of, memory_maps_left, set_thread_name};

@@ -39,7 +39,14 @@ pub struct TaskHandle<T> {
 impl<T> TaskHandle<T> {
     #[inline]
     pub(super) fn new(cell: Arc<dyn Joinable<T>>) -> Self {
-        Self { cell, interrupt_on_drop: false, is_taken: false, was_awaited: false.into(), was_cancelled: false.into(), wait: None }
+        Self {
+            cell,
+            interrupt_on_drop: false,
+            is_taken: false,
+            was_awaited: false.into(),
+            was_cancelled: false.into(),
+            wait: None,
+        }
     }
 
     /// Blocks until the task has ended.

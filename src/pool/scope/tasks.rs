@@ -1,31 +1,28 @@
 //! The tasks of one scope, from their offer until nothing of their closures is left.
 //!
-//! The pool gets a *stub*, which holds the closure where the scope can take it away again. That is needed when the pool
-//! hands the stub out as a [`Task`](crate::Task), which its receiver may keep for ever. Safety does not depend on it:
-//! without it the scope would wait for that `Task` (see `raw::lender`).
+//! The pool gets each closure as a [`Loan`], which the scope can recall. That is needed when the pool hands it out as a
+//! [`Task`](crate::Task), which its receiver may keep for ever. Safety does not depend on it: without the recall the
+//! scope would wait for that `Task` (see `raw::lender`).
 
 use std::collections::VecDeque;
 use std::iter::once;
 use std::panic::resume_unwind;
-use std::sync::{Arc, Weak};
 
 use super::ScopeError;
 use crate::label::RejectReason;
 use crate::pool::Description;
 use crate::pool::batch::{Batch, Help, Member, Offer};
 use crate::pool::submit::NO_CUTOFF;
-use crate::raw::Loan;
-use crate::sync::{BriefLock, Mutex};
+use crate::raw::{Loan, Recall};
+use crate::sync::Mutex;
 use crate::task::{JoinError, Panic, Site, Whereabouts, with_handle};
 
 /// A caller with many tasks to wait for is woken once for this many.
 const TASKS_PER_WAKE_UP: usize = 256;
 
-type Stub = BriefLock<Option<Loan>>;
-
 pub(super) struct ScopedTask {
     member: Member<()>,
-    stub: Weak<Stub>,
+    recall: Recall,
     /// Why the pool refused it, if it did.
     refusal: Option<RejectReason>,
 }
@@ -51,9 +48,8 @@ impl Tasks {
 
     /// Blocks until the pool has taken or rejected the task.
     pub(super) fn start(&self, loan: Loan, description: Description, site: Site) -> ScopedTask {
-        let shared = Arc::new(BriefLock::new(Some(loan)));
-        let stub = Arc::downgrade(&shared);
-        let (body, handle) = with_handle(move || take_loan(&shared).map_or((), Loan::run));
+        let recall = loan.recall();
+        let (body, handle) = with_handle(move || loan.run());
         let member = Member::new(handle, site);
         let mut offer = self.batch.offer(&member, description.entry_in_context(self.batch.engine(), body, site));
         let refusal = loop {
@@ -64,36 +60,39 @@ impl Tasks {
                     self.batch.engine().guard.discard(rejected);
                     break Some(reason);
                 }
-                Offer::NoRoom(refused) => {
-                    self.let_backlog_shrink();
-                    offer = self.batch.wait_for_room(&member, refused, NO_CUTOFF);
-                }
+                Offer::NoRoom(refused) if self.let_backlog_shrink() => offer = self.batch.offer(&member, refused.entry),
+                Offer::NoRoom(refused) => offer = self.batch.wait_for_room(&member, refused, NO_CUTOFF),
             }
         };
         // A rejection handler has kept it, and may never run it.
         if self.batch.has_own_policy() && member.handle.control().whereabouts() == Whereabouts::Elsewhere {
             member.handle.cancel();
         }
-        ScopedTask { member, stub, refusal }
+        ScopedTask { member, recall, refusal }
     }
 
     /// Naps while the workers have plenty of this scope's tasks ahead of them, so as not to be woken for each free place.
-    fn let_backlog_shrink(&self) {
+    /// True if that many have ended.
+    fn let_backlog_shrink(&self) -> bool {
         let mut detached = self.detached.lock();
         // Tasks start more or less in order, and a wrong guess costs only time.
         let started = detached.partition_point(|task| !task.member.is_waiting());
         let place = started + ((detached.len() - started) / 2).min(TASKS_PER_WAKE_UP);
         let task = (place > started && !self.batch.is_on_worker()).then(|| detached.remove(place)).flatten();
         drop(detached);
-        if let Some(task) = task {
-            task.member.nap();
-            self.detached.lock().push_front(task);
-        }
+        let Some(task) = task else { return false };
+        task.member.nap();
+        let has_ended = task.member.has_ended();
+        self.detached.lock().push_front(task);
+        has_ended
     }
 
     /// Leaves the task to the scope's end. It also frees those that have ended, so that a long scope does not grow.
     pub(super) fn detach(&self, task: ScopedTask) {
         let mut detached = self.detached.lock();
+        // One for one, which lets the next task reuse its memory. The sweep is for tasks that end out of order.
+        let oldest =
+            if detached.front().is_some_and(|task| task.member.has_ended()) { detached.pop_front() } else { None };
         let mut ended = Vec::new();
         if detached.len() == detached.capacity() {
             for _ in 0..detached.len() {
@@ -106,14 +105,14 @@ impl Tasks {
         }
         detached.push_back(task);
         drop(detached);
-        ended.into_iter().for_each(|task| self.settle(task));
+        oldest.into_iter().chain(ended).for_each(|task| self.settle(task));
     }
 
     pub(super) fn join(&self, task: ScopedTask, help: Help) -> Result<(), JoinError> {
         self.batch.wait_for_any(once(&task.member), help);
         let result = task.member.handle.join();
         if result.is_err() {
-            self.batch.engine().guard.discard(task.stub.upgrade().and_then(|stub| take_loan(&stub)));
+            self.batch.engine().guard.call(|| task.recall.drop_closure());
         }
         result
     }
@@ -159,8 +158,4 @@ impl Tasks {
         }
         unrun.map_or(Ok(()), Err)
     }
-}
-
-fn take_loan(stub: &Stub) -> Option<Loan> {
-    stub.lock().take()
 }
