@@ -21,6 +21,8 @@ const SLOW_YIELD_NANOS: u64 = 600_000;
 /// After a slow yield there is none for this many times as long as it took, which bounds the share of time lost.
 const YIELD_BAN_FACTOR: u64 = 100;
 const LONGEST_YIELD_BAN_NANOS: u64 = 1_000_000_000;
+/// A slow yield after this many quick ones was bad luck. Beside a busy thread, the next is slow too.
+const QUICK_YIELDS_TO_EXCUSE: u32 = 16;
 
 /// A thread that finds a lock taken again within this time has not got out of the way.
 const REPEAT_NANOS: u64 = 10_000;
@@ -34,13 +36,22 @@ struct Experience {
     spins_to_skip: Cell<u32>,
     last_skip: Cell<u32>,
     no_yield_until: Cell<u64>,
+    /// Since the last slow one.
+    quick_yields: Cell<u32>,
     last_gave_way: Cell<u64>,
     repeats: Cell<u32>,
 }
 
 std::thread_local! {
     static EXPERIENCE: Experience = const {
-        Experience { spins_to_skip: Cell::new(0), last_skip: Cell::new(0), no_yield_until: Cell::new(0), last_gave_way: Cell::new(0), repeats: Cell::new(0) }
+        Experience {
+            spins_to_skip: Cell::new(0),
+            last_skip: Cell::new(0),
+            no_yield_until: Cell::new(0),
+            quick_yields: Cell::new(0),
+            last_gave_way: Cell::new(0),
+            repeats: Cell::new(0),
+        }
     };
 }
 
@@ -104,7 +115,9 @@ impl Experience {
         std::thread::yield_now();
         let after = counter_nanos();
         let took = after.saturating_sub(before);
-        if took > SLOW_YIELD_NANOS {
+        if took <= SLOW_YIELD_NANOS {
+            self.quick_yields.set(self.quick_yields.get().saturating_add(1));
+        } else if self.quick_yields.replace(0) < QUICK_YIELDS_TO_EXCUSE {
             self.no_yield_until.set(after + took.saturating_mul(YIELD_BAN_FACTOR).min(LONGEST_YIELD_BAN_NANOS));
         }
         true

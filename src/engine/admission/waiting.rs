@@ -13,7 +13,10 @@ use crate::sync::{Deadline, Mutex, Waiter, nap, spin_until, until_woken};
 use crate::task::{Entry, RunContext, Wait};
 
 /// The longest that a blocked thread waits for the queue to run empty, before it asks for the first free place.
-const NAP: Duration = Duration::from_millis(1);
+///
+/// It is longer than the kernel's usual tick of 4 ms. An earlier timeout has the hardware's timer set at each nap, which
+/// on a virtual machine costs more than the nap saves.
+const NAP: Duration = Duration::from_millis(5);
 /// A shorter queue is empty almost as soon as it has room.
 const SHORTEST_QUEUE_TO_NAP_FOR: usize = 4;
 

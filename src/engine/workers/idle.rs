@@ -93,9 +93,9 @@ impl IdleWorkers {
         (self.counts.load(SeqCst) / SLEEPER) as usize
     }
 
-    /// False if another worker is searching already. One is enough.
-    pub(in crate::engine) fn try_begin_search(&self) -> bool {
-        let join = |counts| (counts % SLEEPER == 0).then_some(counts + SEARCHER);
+    /// False if `enough` workers are searching already.
+    pub(in crate::engine) fn try_begin_search(&self, enough: u64) -> bool {
+        let join = |counts| (counts % SLEEPER < enough).then_some(counts + SEARCHER);
         self.counts.fetch_update(SeqCst, Relaxed, join).is_ok()
     }
 

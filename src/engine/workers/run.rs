@@ -195,8 +195,9 @@ impl<'a> WorkerLoop<'a> {
             return;
         }
         let has_woken = self.stop_searching();
-        if task.finish(outcome, guard) == Took::NoTime && !has_woken {
-            self.last_end = last_end;
+        match task.finish(outcome, guard) {
+            Took::NoTime => self.last_end = last_end.filter(|_| !has_woken),
+            Took::AnyTime => self.has_woken_callers = true,
         }
     }
 

@@ -44,6 +44,8 @@ pub(super) struct WorkerLoop<'a> {
     pub(super) should_spin: bool,
     /// How many tasks it has taken since it last had none.
     pub(super) streak: u64,
+    /// Whether publishing a result has had to wake someone, or run other user code, since it last slept.
+    pub(super) has_woken_callers: bool,
     /// When its keep-alive began to run.
     pub(super) timed_since: Option<Instant>,
     /// When it last looked at the queue's depth.
@@ -68,6 +70,7 @@ pub(super) fn work(engine: &Engine, worker: &Arc<Worker>, first: Option<Entry>) 
         idle_since: None,
         should_spin: true,
         streak: 0,
+        has_woken_callers: false,
         timed_since: None,
         last_sample: Stamp::default(),
         timeouts: CachedPeriod::default(),
@@ -110,14 +113,16 @@ impl<'a> WorkerLoop<'a> {
         }
     }
 
-    /// Becomes the searcher if spinning for work would pay, and no other worker is at it. True if it should spin.
+    /// Becomes a searcher if spinning for work would pay, and others are not at it. True if it should spin.
     pub(super) fn begin_search(&mut self) -> bool {
         self.should_spin && self.search()
     }
 
-    /// Becomes the searcher, unless another worker is. While there is one, new work wakes nobody.
+    /// Becomes a searcher, unless there are enough. While there is one, new work wakes nobody.
     pub(super) fn search(&mut self) -> bool {
-        self.is_searching = self.is_searching || self.engine.idle.try_begin_search();
+        // Callers who have just been woken come back in a crowd, which would wake a second worker anyway.
+        let enough = if self.has_woken_callers { 2 } else { 1 };
+        self.is_searching = self.is_searching || self.engine.idle.try_begin_search(enough);
         self.is_searching
     }
 
@@ -190,7 +195,7 @@ impl<'a> WorkerLoop<'a> {
             _ => false,
         };
         engine.idle.stop_sleeping(&self.sleeper);
-        self.is_searching = true;
+        (self.is_searching, self.has_woken_callers) = (true, false);
         has_timed_out
     }
 
