@@ -58,7 +58,16 @@ pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler
 pub use diagnosis::{Culprit, Finding};
 pub use engine::{AfterPanic, Incident, MissedTicks, PeriodicEnd, WaitError, WorkerThread};
 pub use event::{Event, EventKind, Events, RecordedEvent};
-pub use export::*;
+#[cfg(feature = "opentelemetry-033")]
+pub use export::opentelemetry_033;
+#[cfg(feature = "prometheus")]
+pub use export::prometheus;
+#[cfg(feature = "prometheus-014")]
+pub use export::prometheus_014;
+#[cfg(feature = "prometheus-client-026")]
+pub use export::prometheus_client_026;
+pub use export::{HISTOGRAMS, MetricFamily, MetricKind, MetricSeries, MetricUnit, MetricValue};
+pub use export::{NoRecorder, Publisher, PublisherHandle};
 pub use label::{ExitReason, FindingCode, IdleAction, Outcome, RejectAction, RejectReason};
 pub use label::{ResizeReason, RunState, StartFailure, StartReason};
 pub use monitor::{Episode, LostWork, WorkerTime};

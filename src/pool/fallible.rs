@@ -8,9 +8,16 @@ use crate::task::current;
 ///
 /// That parameter is `()` by default, and then any value is a success. After
 /// [`fallible`](crate::TaskBuilder::fallible) it is the closure's `Result`, and an `Err` is a failure. No other type can
-/// implement this.
+/// implement this, and these two cannot be given another `T`:
+///
+/// ```compile_fail,E0277
+/// struct Mine;
+/// impl glasspool::Verdict<Mine> for Result<(), String> {
+///     fn record(value: Mine) -> Mine { value }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(message = "a fallible task must return a `Result` whose error is `Display`, not `{T}`")]
-pub trait Verdict<T>: sealed::Sealed {
+pub trait Verdict<T>: sealed::Sealed<T> {
     /// Called by the task, on its value.
     #[doc(hidden)]
     fn record(value: T) -> T;
@@ -32,8 +39,8 @@ impl<T, E: Display> Verdict<Result<T, E>> for Result<T, E> {
 
 mod sealed {
     #[allow(unnameable_types, reason = "that is what seals it")]
-    pub trait Sealed {}
+    pub trait Sealed<T> {}
 
-    impl Sealed for () {}
-    impl<T, E> Sealed for Result<T, E> {}
+    impl<T> Sealed<T> for () {}
+    impl<T, E: super::Display> Sealed<Self> for Result<T, E> {}
 }

@@ -14,6 +14,9 @@ use std::sync::{Arc, Weak};
 
 use crate::sync::{Acquire, AtomicUsize, BriefLock, Deadline, Relaxed, Release, Signal};
 
+/// A closure is copied out of its slot under a lock, and the slot outlives it, so a larger one is boxed apart.
+const LARGEST_IN_SLOT: usize = 512;
+
 #[derive(Default)]
 pub(crate) struct Lender<'scope> {
     count: Arc<Count>,
@@ -85,7 +88,11 @@ impl<'scope> Lender<'scope> {
     }
 
     /// Panics unless a call of `open` is in progress.
-    pub(crate) fn lend(&self, closure: impl FnOnce() + Send + 'scope) -> Loan {
+    pub(crate) fn lend<F: FnOnce() + Send + 'scope>(&self, closure: F) -> Loan {
+        if size_of::<F>() > LARGEST_IN_SLOT { self.lend_in_slot(Box::new(closure)) } else { self.lend_in_slot(closure) }
+    }
+
+    fn lend_in_slot(&self, closure: impl FnOnce() + Send + 'scope) -> Loan {
         let mut holds = self.count.holds.load(Relaxed);
         loop {
             assert!(holds > 0, "the scope has ended");

@@ -36,7 +36,7 @@ pub(super) fn rule(
     let cron = parser.parse(expression).map_err(|error| invalid(explain(&parser, expression, &error)))?;
     let name: String = shown(time_zone);
     let zone =
-        TimeZone::get(name.trim()).ok().filter(|zone| !zone.is_unknown()).ok_or(ScheduleError::TimeZone(name))?;
+        TimeZone::get(name.trim()).ok().filter(|zone| !zone.is_unknown()).ok_or(ScheduleError::TimeZone { name })?;
 
     let rule = move |after: SystemTime| {
         let whole_second = Timestamp::from_second(Timestamp::try_from(after).ok()?.as_second()).ok()?;

@@ -39,8 +39,12 @@ pub enum ScheduleError {
     },
     /// There is no time zone of this name.
     #[cfg(feature = "cron")]
-    #[error("the time zone {0:?} is unknown: give its IANA name, such as \"Europe/Berlin\" or \"UTC\"")]
-    TimeZone(String),
+    #[error("the time zone {name:?} is unknown: give its IANA name, such as \"Europe/Berlin\" or \"UTC\"")]
+    #[non_exhaustive]
+    TimeZone {
+        /// The name, cut to 1,024 characters.
+        name: String,
+    },
 }
 
 /// For a type whose method `options` gives a [`ScheduledTaskBuilder`]. `$receiver` is `self` or `&self`. `$R` is the

@@ -1,5 +1,5 @@
-//! A lock that is held for a few instructions. Releasing it is a plain store, where a lock that parks needs an atomic
-//! update.
+//! A lock that is nearly always held for a few instructions. Releasing it is a plain store, where a lock that parks needs
+//! an atomic update. Those who wait yield and then sleep, so a rare long hold wastes little.
 
 use ::spin::mutex::{SpinMutex, SpinMutexGuard};
 
