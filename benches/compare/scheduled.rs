@@ -34,7 +34,11 @@ pub fn run(bench: &mut Bench) {
     bench.compare(["schedule/lateness"], pools);
 
     let pools = vec![
-        subject("glasspool", || cancels_among(0, |_| HOUR)),
+        subject("glasspool", || {
+            let pool = glass();
+            let schedule = |id| pool.task(NAME).schedule(HOUR, move || panic!("task {id} ran early")).unwrap();
+            time_each(|id| assert!(schedule(id).cancel()))
+        }),
         peer("scheduled-thread-pool", || {
             let pool = bare();
             let time = time_each(|id| pool.execute_after(HOUR, move || panic!("task {id} ran early")).cancel());
@@ -70,11 +74,14 @@ fn lateness<P>(pool: P, schedule: impl Fn(&P, Duration, Box<dyn FnOnce() + Send>
     [quantile(&mut late.collect::<Vec<_>>(), 0.5)]
 }
 
+/// Each task is cancelled after the next has been scheduled, since the newest is found without a search.
 fn cancels_among(pending: u64, delay: impl Fn(u64) -> Duration) -> [f64; 1] {
     let pool = glass();
     let schedule = |id| pool.task(NAME).schedule(delay(id), move || panic!("task {id} ran early")).unwrap();
     (CANCELS..CANCELS + pending).for_each(|id| drop(schedule(id)));
-    let time = time_each(|id| assert!(schedule(id).cancel()));
+    let mut last = schedule(CANCELS + pending);
+    let time = time_each(|id| assert!(std::mem::replace(&mut last, schedule(id)).cancel()));
+    assert!(last.cancel());
     assert_eq!(pool.stats().scheduled, Some(pending as usize));
     time
 }
@@ -87,7 +94,7 @@ fn await_freed(pool: ScheduledThreadPool) {
     assert!(freed.recv().is_err());
 }
 
-fn time_each(operation: impl Fn(u64)) -> [f64; 1] {
+fn time_each(operation: impl FnMut(u64)) -> [f64; 1] {
     let start = Instant::now();
     (0..CANCELS).for_each(operation);
     nanos_each(start, CANCELS)
