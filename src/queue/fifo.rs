@@ -13,6 +13,8 @@
 
 use std::collections::VecDeque;
 
+use crossbeam_queue::ArrayQueue;
+
 use crate::raw::{prefetch_for_reading, prefetch_for_writing};
 use crate::sync::{Acquire, AtomicBool, BriefLock, CachePadded, Release, SegQueue};
 use crate::task::Entry;
@@ -20,16 +22,27 @@ use crate::task::Entry;
 /// Small in the models, so that a few entries fill one.
 const CHUNK: usize = if cfg!(any(glasspool_loom, glasspool_shuttle)) { 2 } else { 32 };
 
+/// How many emptied chunks are kept for the producers to fill again. A worker that frees one instead takes the lock of
+/// the producer's allocator, which stalls a producer that allocates for each task.
+const SPARE_CHUNKS: usize = 4;
+
 /// How many entries ahead memory is asked for.
 const AHEAD: usize = 3;
 
 type Chunk = VecDeque<Entry>;
 
-#[derive(Default)]
 pub(super) struct Fifo {
     head: CachePadded<End>,
     full: SegQueue<Chunk>,
     tail: CachePadded<End>,
+    spare: ArrayQueue<Chunk>,
+}
+
+impl Default for Fifo {
+    fn default() -> Self {
+        let (head, tail) = Default::default();
+        Self { head, full: SegQueue::default(), tail, spare: ArrayQueue::new(SPARE_CHUNKS) }
+    }
 }
 
 #[derive(Default)]
@@ -56,7 +69,7 @@ impl Fifo {
 
     #[cold]
     fn begin_chunk(&self, tail: &mut Chunk) {
-        let full = std::mem::replace(tail, Chunk::with_capacity(CHUNK));
+        let full = std::mem::replace(tail, self.spare.pop().unwrap_or_else(|| Chunk::with_capacity(CHUNK)));
         prefetch_for_writing(tail.as_slices().0.as_ptr().cast::<[Entry; AHEAD]>());
         if !full.is_empty() {
             self.full.push(full);
@@ -88,15 +101,23 @@ impl Fifo {
         // Rule 2.
         self.head.has_entries.store(true, Release);
         if let Some(full) = self.full.pop() {
-            return *head = full;
+            return self.keep_spare(std::mem::replace(head, full));
         }
         let mut tail = self.tail.chunk.lock();
         // Rule 1.
         if let Some(full) = self.full.pop() {
-            return *head = full;
+            return self.keep_spare(std::mem::replace(head, full));
         }
         std::mem::swap(head, &mut tail);
         self.tail.has_entries.store(false, Release);
+    }
+
+    fn keep_spare(&self, mut emptied: Chunk) {
+        // So that it fills from its start again, where `begin_chunk` prefetches.
+        emptied.clear();
+        if emptied.capacity() > 0 {
+            _ = self.spare.push(emptied);
+        }
     }
 
     /// Never less than the true number.

@@ -1,10 +1,12 @@
 //! The cost of one task.
 
 use std::hint::black_box;
+use std::time::Duration;
 
 use glasspool::{Builder, Queue, ThreadPool};
 
 use crate::allocator::allocations;
+use crate::support::Gate;
 use crate::{alone, growth_in, stalled};
 
 const TASKS: usize = 31_000;
@@ -49,6 +51,24 @@ fn execute_allocates_once_for_a_larger_closure() {
 fn submit_allocates_once_for_a_closure_of_up_to_512_bytes() {
     assert_allocations_per_task(1, |pool| drop(pool.submit(closure_of::<32>()).unwrap()));
     assert_allocations_per_task(1, |pool| drop(pool.task("named").submit(closure_of::<256>()).unwrap()));
+}
+
+#[test]
+fn a_short_queue_that_has_been_run_off_fills_again_without_allocating() {
+    let pool = crate::build(ThreadPool::single("costs"));
+    let fill_and_run_off = || {
+        let gate = Gate::default();
+        pool.execute(gate.task()).unwrap();
+        gate.await_arrivals(1);
+        let before = allocations();
+        (0..100).for_each(|_| pool.execute(closure_of::<32>()).unwrap());
+        let made = allocations() - before;
+        gate.open();
+        pool.wait_idle(Duration::MAX).unwrap();
+        made
+    };
+    let [first, .., last] = [(); 4].map(|()| fill_and_run_off());
+    assert!(first > 0 && last == 0, "{first} allocations at first, and {last} in the end");
 }
 
 #[test]
