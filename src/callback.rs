@@ -91,6 +91,9 @@ struct HookStack {
 }
 
 impl PoolId {
+    /// No pool has this id.
+    pub(crate) const NONE: Self = Self(u64::MAX);
+
     pub(crate) fn next() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Relaxed))

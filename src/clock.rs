@@ -88,7 +88,7 @@ fn settle_origin(known: SystemTime, wall: SystemTime, before: Stamp, after: Stam
 
 #[inline]
 pub(crate) fn saturating_nanos(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+    duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
 }
 
 pub(crate) fn unix_seconds(time: SystemTime) -> f64 {

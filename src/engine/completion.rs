@@ -114,10 +114,14 @@ pub(super) struct Recorded {
 impl Recorded {
     #[inline(always)]
     pub(super) fn new(engine: &Engine, tag: Tag, why: DropReason, origin: Origin) -> Self {
-        let accepted =
-            (origin == Origin::Timer).then(|| admission::record_accepted(engine, tag.name(), Stamp::now)).flatten();
-        let is_counted = origin != Origin::PeriodicTimer;
-        let finished = is_counted.then(|| record(engine, Counters::Pool, tag.name(), Ending::unrun(why))).flatten();
+        let accepted = match origin {
+            Origin::Timer => admission::record_accepted(engine, tag.name(), Stamp::now),
+            _ => None,
+        };
+        let finished = match origin {
+            Origin::PeriodicTimer => None,
+            _ => record(engine, Counters::Pool, tag.name(), Ending::unrun(why)),
+        };
         match origin {
             Origin::Queue => engine.capacity.release(),
             Origin::Held => engine.capacity.release_held(),

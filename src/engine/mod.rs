@@ -34,7 +34,7 @@ use crate::event::{EventBus, EventKind, Observer, PendingEvent, Routine};
 use crate::queue::TaskQueue;
 use crate::stats::{Peak, PoolCounters, Stats};
 use crate::sync::CachePadded;
-use crate::task::{ContextPropagator, Entry, NameId, Names, Owner, Task};
+use crate::task::{ContextPropagator, Entry, Listing, NameId, Names, Task};
 
 /// Receives a pool's last numbers as it is freed.
 pub(crate) type OnDrop = Box<dyn FnOnce(Stats) + Send + Sync>;
@@ -65,6 +65,7 @@ impl PoolSpec {
 
 pub(crate) struct Engine {
     me: Weak<Engine>,
+    _listing: Listing,
     pub(crate) id: PoolId,
     pub(crate) name: Arc<str>,
     propagators: Vec<ContextPropagator>,
@@ -100,8 +101,9 @@ impl Engine {
         // The limited names first, since a limit needs a name of its own and `validate` has seen that they fit.
         let limited = spec.config.limit_running.keys().chain(spec.config.limit_queued.keys());
         limited.chain(&spec.task_names).for_each(|task| _ = counters.names.intern(task));
-        Arc::new_cyclic(|me| Self {
+        Arc::new_cyclic(|me: &Weak<Self>| Self {
             me: me.clone(),
+            _listing: Listing::new(id, me.clone()),
             id,
             events: EventBus::new(name.clone(), id, spec.observers),
             name,
@@ -140,18 +142,13 @@ impl Engine {
         self.me.upgrade().expect("only `drop` runs without an owner, and it starts nothing")
     }
 
-    #[inline]
-    fn as_owner(&self) -> Weak<dyn Owner> {
-        self.me.clone()
-    }
-
     fn timers(&self) -> &holding::Timers {
         self.holding.timers().expect("only a scheduled pool schedules")
     }
 
     /// Turns an entry into a task for the user.
     fn hand_back(&self, entry: Entry) -> Task {
-        Task::from_entry(entry, self.as_owner(), self.names(), &self.propagators)
+        Task::from_entry(entry, self.me.clone(), self.names(), &self.propagators)
     }
 
     /// Runs the observers, so no lock may be held.

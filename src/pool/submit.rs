@@ -53,7 +53,11 @@ impl Description {
         offer: impl FnOnce(&mut Offered) -> T,
     ) -> T {
         let name = self.name_in(engine);
-        let mut offered = Offered::from(Entry::new(body(), site, name, self.priority));
+        // Taking a tracked body apart lets the compiler write its two words in place. Copying a whole body would stall.
+        let mut offered = Offered::from(match body() {
+            Body::Tracked(task) => Entry::new(Body::Tracked(task), site, name, self.priority),
+            plain => Entry::new(plain, site, name, self.priority),
+        });
         self.attach_options(offered.entry());
         admission::capture_context(engine, &mut offered.entry().attachments);
         offer(&mut offered)
@@ -61,7 +65,10 @@ impl Description {
 
     #[inline(always)]
     fn name_in(&self, engine: &Engine) -> NameId {
-        self.name.as_ref().map_or(NameId::UNNAMED, |name| engine.names().intern_hinted(name))
+        match &self.name {
+            Some(name) => engine.names().intern_hinted(name),
+            None => NameId::UNNAMED,
+        }
     }
 
     #[inline(always)]

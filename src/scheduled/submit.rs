@@ -53,6 +53,7 @@ macro_rules! scheduling_methods {
     ($this:ident: $receiver:ty $(, $R:ident)?) => {
         /// Runs `f` once, after `delay`. `Duration::MAX` is never: the task waits to be cancelled, or for shutdown.
         #[track_caller]
+        #[inline]
         pub fn schedule<T: Send + 'static>(
             $this: $receiver,
             delay: Duration,
@@ -63,6 +64,7 @@ macro_rules! scheduling_methods {
 
         /// Runs `f` once, at `time`, or now if that has passed.
         #[track_caller]
+        #[inline]
         pub fn schedule_at<T: Send + 'static>(
             $this: $receiver,
             time: Instant,
@@ -167,6 +169,7 @@ impl ScheduledPool {
     /// Starts a task or job with a name, as [`ThreadPool::task`](crate::ThreadPool::task) does.
     ///
     /// Give each periodic job its own name, so that its health has its own series.
+    #[inline]
     pub fn task(&self, name: impl Into<Cow<'static, str>>) -> ScheduledTaskBuilder<'_> {
         ScheduledTaskBuilder { description: Description::named(name.into()), ..self.options() }
     }
@@ -184,7 +187,7 @@ impl ScheduledPool {
 
     /// It never waits for room, so it has no use for the cutoff.
     pub(super) fn offer_for_batch(&self, body: Body, site: Site, _: Cutoff<'_>) -> Result<(), Rejected> {
-        self.options().once(body, site, NOW)
+        self.options().once(|| body, site, NOW)
     }
 
     #[inline(always)]
@@ -230,7 +233,7 @@ impl<'a> ScheduledTaskBuilder<'a> {
     /// As [`ScheduledPool::execute_runnable`].
     #[track_caller]
     pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.once(Body::Plain(Closure::new(runnable)), Location::caller(), NOW)
+        self.once(|| Body::Plain(Closure::new(runnable)), Location::caller(), NOW)
     }
 }
 
@@ -260,15 +263,16 @@ impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
     }
 
     #[inline(always)]
-    fn once(self, body: Body, site: Site, due: Due) -> Result<(), Rejected> {
-        self.description.offer_to(&self.pool.0, || body, site, |offered| self.pool.offer(offered, due))
+    fn once(self, body: impl FnOnce() -> Body, site: Site, due: Due) -> Result<(), Rejected> {
+        self.description.offer_to(&self.pool.0, body, site, |offered| self.pool.offer(offered, due))
     }
 
     #[inline(always)]
     fn once_now(self, f: impl FnOnce() -> R + Send + 'static, site: Site) -> Result<(), Rejected> {
-        self.once(Body::Plain(Closure::from_fn(|| drop(R::record(f())))), site, NOW)
+        self.once(|| Body::Plain(Closure::from_fn(|| drop(R::record(f())))), site, NOW)
     }
 
+    #[inline(always)]
     fn once_with_handle<T: Send + 'static>(
         self,
         f: impl FnOnce() -> T + Send + 'static,
@@ -279,7 +283,7 @@ impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
         R: Verdict<T>,
     {
         let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
-        self.once(body, site, due).map(|()| handle)
+        self.once(|| body, site, due).map(|()| handle)
     }
 
     fn repeat(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Body, Control, Crash, DropReason, JoinError, Panic, TaskHandle, Tracked};
 use crate::callback::catch;
-use crate::raw::{Closure, arc_in_place};
+use crate::raw::{Closure, arc_in_place, prefetch_for_writing};
 use crate::sync::BriefLock;
 
 /// A cancelled task's cell stays in the queue for a while, so a closure or a result above this size is boxed apart.
@@ -36,6 +36,13 @@ fn new_cell<S: Send + 'static, T>(
     let cell =
         arc_in_place(|| ResultCell { control: Control::with_handle(), stage: BriefLock::new(Stage::Ready(f)), unpack });
     (Body::Tracked(cell.clone()), TaskHandle::new(cell))
+}
+
+/// Asks for the lines of a small cell together, which costs one wait for the core that wrote them instead of several.
+#[inline(always)]
+pub(super) fn prefetch_cell<C: ?Sized>(cell: &Arc<C>) {
+    // The reference counts come just before it.
+    prefetch_for_writing(Arc::as_ptr(cell).cast::<[u8; 192]>().wrapping_byte_sub(2 * size_of::<usize>()));
 }
 
 struct ResultCell<F, S, U> {

@@ -12,9 +12,7 @@
 //! 4. The result is dropped by the handle if that outlives `publish`, and by the publisher if not. So dropping the last
 //!    reference to a task that has ended runs no user code.
 
-use std::sync::Weak;
-
-use super::{Attachments, Interrupter, NameId, Owner, Place, Tag, TimerKey, WorkerId};
+use super::{Attachments, Interrupter, NameId, Place, Tag, TimerKey, WorkerId};
 use crate::callback::{PanicGuard, Payload, PoolId};
 use crate::label::Outcome;
 use crate::raw::Closure;
@@ -153,19 +151,9 @@ pub(crate) struct Control {
 #[derive(Default)]
 struct State {
     phase: Phase,
-    /// Kept to the end, so that the pool's reference count is seldom touched by its workers.
-    owner: Option<Weak<dyn Owner>>,
     attachments: Attachments,
     interest: Interest,
     waiter: Option<Waiter>,
-}
-
-/// What the winner of `withdraw` gets.
-pub(crate) struct Withdrawn {
-    /// `None` if it was in no pool.
-    pub(crate) place: Option<Place>,
-    pub(crate) owner: Option<Weak<dyn Owner>>,
-    pub(crate) attachments: Attachments,
 }
 
 impl Control {
@@ -173,7 +161,7 @@ impl Control {
     pub(super) fn with_handle() -> Self {
         let (attachments, interest) = (Attachments::default(), Interest::Wanted);
         Self {
-            state: BriefLock::new(State { phase: Phase::Detached, owner: None, attachments, interest, waiter: None }),
+            state: BriefLock::new(State { phase: Phase::Detached, attachments, interest, waiter: None }),
             withdrawn: AtomicBool::new(false),
             published: AtomicBool::new(false),
             is_wanted: true.into(),
@@ -183,12 +171,14 @@ impl Control {
     /// Records where the task waits, and takes its attachments. False if it was cancelled before it got here.
     #[must_use]
     #[inline]
-    pub(crate) fn attach(&self, place: Place, owner: Weak<dyn Owner>, attachments: &mut Attachments) -> bool {
+    pub(crate) fn attach(&self, place: Place, attachments: &mut Attachments) -> bool {
         let mut state = self.state.lock();
         let is_detached = matches!(state.phase, Phase::Detached);
         if is_detached {
-            (state.phase, state.owner) = (Phase::Waiting(place), Some(owner));
-            state.attachments = std::mem::take(attachments);
+            state.phase = Phase::Waiting(place);
+            if !attachments.is_empty() {
+                state.attachments = std::mem::take(attachments);
+            }
         }
         is_detached
     }
@@ -237,16 +227,23 @@ impl Control {
     }
 
     /// `None` if it has started or been withdrawn already.
+    pub(crate) fn withdraw(&self) -> Option<Attachments> {
+        self.withdraw_noting(&mut None)
+    }
+
+    /// Like `withdraw`, and sets `place` if it was in a pool. Returning that would copy it several times.
     #[inline(always)]
-    pub(crate) fn withdraw(&self) -> Option<Withdrawn> {
-        let State { phase, owner, attachments, .. } = &mut *self.state.lock();
+    pub(super) fn withdraw_noting(&self, place: &mut Option<Place>) -> Option<Attachments> {
+        let State { phase, attachments, .. } = &mut *self.state.lock();
         if matches!(phase, Phase::Running(_) | Phase::Ended) {
             return None;
         }
+        if let Phase::Waiting(waiting_at) = phase {
+            *place = Some(*waiting_at);
+        }
         self.withdrawn.store(true, Release);
-        let place = if let Phase::Waiting(place) = phase { Some(*place) } else { None };
         *phase = Phase::Ended;
-        Some(Withdrawn { place, owner: owner.take(), attachments: std::mem::take(attachments) })
+        Some(std::mem::take(attachments))
     }
 
     #[inline]

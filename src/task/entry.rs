@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 use std::panic::Location;
 use std::sync::Arc;
 
+use super::cell::prefetch_cell;
 use super::{Attachments, ClosureCell, NameId, Position, RunContext, Tracked};
 use crate::clock::Stamp;
 use crate::label::{Label, labelled};
-use crate::raw::{Closure, prefetch_for_writing};
+use crate::raw::Closure;
 
 /// Where in the user's program a task was submitted.
 pub(crate) type Site = &'static Location<'static>;
@@ -177,7 +178,7 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         if let Body::Tracked(task) = &self.body {
-            prefetch_for_writing(Arc::as_ptr(task).cast::<[u8; 160]>());
+            prefetch_cell(task);
         }
     }
 
@@ -206,8 +207,8 @@ impl Entry {
     #[must_use]
     pub(crate) fn claim_unrun(&mut self) -> bool {
         let Body::Tracked(task) = &self.body else { return true };
-        let Some(withdrawn) = task.control().withdraw() else { return false };
-        self.attachments.restore(withdrawn.attachments);
+        let Some(attachments) = task.control().withdraw() else { return false };
+        self.attachments.restore(attachments);
         true
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::cell::Joinable;
+use super::cell::{Joinable, prefetch_cell};
 use super::run_context::OpenWait;
 use super::{Control, DropReason, Interest, JoinError, RunContext, Tracked, Wait, withdraw};
 use crate::sync::{Deadline, Waiter, spin_until};
@@ -26,8 +26,9 @@ use crate::sync::{Deadline, Waiter, spin_until};
 /// ```
 pub struct TaskHandle<T> {
     cell: Arc<dyn Joinable<T>>,
-    interrupt_on_drop: bool,
-    is_taken: bool,
+    // These two need not be atomic. But a `Result` would keep its tag in a `bool`, and then be slow to copy.
+    interrupt_on_drop: AtomicBool,
+    is_taken: AtomicBool,
     /// Whether anyone has asked for the result before it was there. Dropping the handle then abandons the task.
     was_awaited: AtomicBool,
     /// Whether `cancel` has succeeded, so that the result owns nothing.
@@ -41,8 +42,8 @@ impl<T> TaskHandle<T> {
     pub(super) fn new(cell: Arc<dyn Joinable<T>>) -> Self {
         Self {
             cell,
-            interrupt_on_drop: false,
-            is_taken: false,
+            interrupt_on_drop: false.into(),
+            is_taken: false.into(),
             was_awaited: false.into(),
             was_cancelled: false.into(),
             wait: None,
@@ -72,6 +73,7 @@ impl<T> TaskHandle<T> {
     /// Cancels the task if it has not started, freeing its closure and its place in the queue.
     ///
     /// Returns `true` if this call did so: the task will never run.
+    #[inline]
     pub fn cancel(&self) -> bool {
         let is_cancelled = withdraw(self.cell.task(), DropReason::Cancelled);
         if is_cancelled {
@@ -92,12 +94,12 @@ impl<T> TaskHandle<T> {
     /// Makes dropping this handle [`interrupt`](Self::interrupt) the task: for a request whose client may go away.
     #[must_use = "dropping this handle interrupts the task"]
     pub fn interrupt_on_drop(mut self) -> Self {
-        self.interrupt_on_drop = true;
+        *self.interrupt_on_drop.get_mut() = true;
         self
     }
 
     fn take_result(&mut self) -> Result<T, JoinError> {
-        (self.is_taken, self.wait) = (true, None);
+        (*self.is_taken.get_mut(), self.wait) = (true, None);
         self.cell.take_result()
     }
 
@@ -130,6 +132,10 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if *self.was_awaited.get_mut() {
+            // A worker has probably just ended the task.
+            prefetch_cell(&self.cell);
+        }
         if self.is_finished() || !self.control().set_waiter(Some(Waiter::Future(cx.waker().clone()))) {
             return Poll::Ready(self.take_result());
         }
@@ -139,14 +145,21 @@ impl<T> Future for TaskHandle<T> {
 }
 
 impl<T> Drop for TaskHandle<T> {
+    #[inline]
     fn drop(&mut self) {
-        if self.is_taken || *self.was_cancelled.get_mut() {
-            return;
+        if !*self.is_taken.get_mut() && !*self.was_cancelled.get_mut() {
+            self.give_up();
         }
+    }
+}
+
+impl<T> TaskHandle<T> {
+    /// Drops the result, or leaves that to whoever ends the task.
+    fn give_up(&mut self) {
         let interest = if *self.was_awaited.get_mut() { Interest::Abandoned } else { Interest::None };
         if self.control().is_published() || !self.control().lose_interest(interest) {
             drop(self.take_result());
-        } else if self.interrupt_on_drop {
+        } else if *self.interrupt_on_drop.get_mut() {
             self.interrupt();
         }
     }

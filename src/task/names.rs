@@ -1,5 +1,6 @@
 //! A pool's task names, interned so that an entry carries one byte and the metrics stay bounded.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -33,27 +34,38 @@ impl NameId {
 pub(crate) struct Names {
     /// Filled from the front, except `_other`. A slot is empty until its name is first used.
     slots: [OnceLock<Arc<str>>; NAME_SLOTS],
-    /// The slot last found for a string at about this address. Literals never move, so they skip the search.
+    /// The slot last found for a string at about this address, which is tried before the search.
     hints: [AtomicU8; 256],
+    /// The first literal that was given for each slot. Its address identifies it, with no need to compare the text.
+    literals: [OnceLock<&'static str>; NAME_SLOTS],
 }
 
 impl Names {
     pub(crate) fn new() -> Self {
-        let names = Self { slots: [const { OnceLock::new() }; NAME_SLOTS], hints: [const { AtomicU8::new(0) }; 256] };
+        let names = Self {
+            slots: [const { OnceLock::new() }; NAME_SLOTS],
+            hints: [const { AtomicU8::new(0) }; 256],
+            literals: [const { OnceLock::new() }; NAME_SLOTS],
+        };
         names.intern(UNNAMED);
         names
     }
 
     #[inline(always)]
-    pub(crate) fn intern_hinted(&self, name: &str) -> NameId {
+    #[expect(clippy::ptr_arg, reason = "only the `Cow` tells whether the name is a literal")]
+    pub(crate) fn intern_hinted(&self, name: &Cow<'static, str>) -> NameId {
         let hint = &self.hints[((name.as_ptr().addr() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize];
         let guess = NameId(hint.load(Relaxed));
-        if self.slots[guess.index()].get().is_some_and(|known| **known == *name) {
+        if self.literals[guess.index()].get().is_some_and(|&literal| std::ptr::eq(literal, &**name)) {
             return guess;
         }
-        let id = self.intern(name);
+        let is_guessed = self.slots[guess.index()].get().is_some_and(|known| **known == **name);
+        let id = if is_guessed { guess } else { self.intern(name) };
         if id != guess {
             hint.store(id.0, Relaxed);
+        }
+        if let Cow::Borrowed(literal) = name {
+            self.literals[id.index()].get_or_init(|| literal);
         }
         id
     }
@@ -80,5 +92,21 @@ impl Names {
 
     pub(crate) fn in_use(&self) -> impl Iterator<Item = (NameId, &str)> {
         (0..).zip(&self.slots).filter_map(|(id, slot)| Some((NameId(id), &**slot.get()?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_known_by_its_text_wherever_that_is_stored() {
+        let (names, literal) = (Names::new(), "resize-large");
+        let ask = |name| names.label(names.intern_hinted(&name));
+        // The second is at the same address as the first.
+        for name in [literal, &literal[..6]].repeat(3) {
+            assert_eq!([&*ask(Cow::Borrowed(name)), &*ask(Cow::Owned(name.to_owned()))], [name; 2]);
+        }
+        assert_eq!(names.in_use().count(), 3);
     }
 }

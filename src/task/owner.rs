@@ -1,7 +1,8 @@
 //! The pool that a task belongs to, as the task sees it.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
+use super::directory::find_pool;
 use super::{Attachments, DropReason, Ending, Key, NameId, Site, Tag, Tracked, drop_unrun};
 use crate::callback::{PanicGuard, PoolId};
 use crate::clock::Stamp;
@@ -44,10 +45,11 @@ pub(crate) trait Owner: Send + Sync {
 
 /// Ends a task that has not started, wherever it is. False if it is too late.
 pub(crate) fn withdraw(task: &dyn Tracked, why: DropReason) -> bool {
-    let Some(withdrawn) = task.control().withdraw() else { return false };
-    match (&withdrawn.place, withdrawn.owner.as_ref().and_then(Weak::upgrade)) {
-        (Some(place), Some(owner)) => owner.end_withdrawn(task, place, withdrawn.attachments, why),
-        _ => drop_unrun(task, withdrawn.attachments.into_context(), why, &PanicGuard::default()),
+    let mut place = None;
+    let Some(attachments) = task.control().withdraw_noting(&mut place) else { return false };
+    match (&place, place.as_ref().and_then(|place| find_pool(place.pool))) {
+        (Some(place), Some(owner)) => owner.end_withdrawn(task, place, attachments, why),
+        _ => drop_unrun(task, attachments.into_context(), why, &PanicGuard::default()),
     }
     true
 }

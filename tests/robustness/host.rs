@@ -52,6 +52,21 @@ fn a_task_that_its_exiting_caller_runs_can_still_fail() {
 }
 
 #[test]
+fn a_cancel_reaches_the_tasks_own_pool_even_while_its_thread_exits() {
+    let pools = [(); 2].map(|()| busy(fixed(1)));
+    let cancel_in_turn = || {
+        let handles = [0, 0, 1, 0].map(|index| pools[index].0.submit(|| ()).unwrap());
+        move || handles.iter().for_each(|handle| _ = handle.cancel())
+    };
+    at_thread_exit(cancel_in_turn(), cancel_in_turn());
+    for ((pool, gate), cancelled) in pools.iter().zip([6, 2]) {
+        let stats = pool.stats();
+        assert_eq!((stats.queued, stats.task("_unnamed").unwrap().finished.get(Outcome::Cancelled)), (0, cancelled));
+        gate.open();
+    }
+}
+
+#[test]
 fn the_watchdog_has_the_pools_stack_and_survives_a_destructor_that_panics() {
     alone(|| {
         let (pool, gate) = busy(fixed(1).stack_size(64 << 20).queue_timeout(BRIEF));

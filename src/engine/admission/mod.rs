@@ -175,7 +175,7 @@ pub(super) fn give_back_permit(engine: &Engine) {
 }
 
 /// Counts a task as taken, at the time `now` gives. Runs no user code.
-#[inline]
+#[inline(always)]
 pub(super) fn record_accepted(engine: &Engine, name: NameId, now: impl FnOnce() -> Stamp) -> Option<PendingEvent> {
     engine.counters.count_accepted(name);
     engine.events.has_listeners().then(|| record_accepted_event(engine, name, now()))
@@ -235,7 +235,7 @@ pub(super) fn begin_wait(engine: &Engine, entry: &mut Entry, position: Position)
     }
     let Body::Tracked(task) = &entry.body else { return true };
     let place = Place { pool: engine.id, tag: entry.tag, position };
-    let is_attached = task.control().attach(place, engine.as_owner(), &mut entry.attachments);
+    let is_attached = task.control().attach(place, &mut entry.attachments);
     // Only now, or the watchdog could expire the task while it is in no pool.
     if let Some(timeout) = own_timeout.filter(|_| is_attached) {
         watchdog::expire_at(engine, entry.stamp.plus(timeout), task);

@@ -93,8 +93,9 @@ pub(super) fn insert(
     if !admission::begin_wait(engine, offered.entry(), Position::Timer(key)) {
         return Err(offered.take());
     }
-    let Entry { body: Body::Tracked(task), site, tag, .. } = offered.take() else { unreachable!("it is tracked") };
-    Ok(timers.insert(key, Timed { name: tag.name(), site, task, is_periodic }))
+    // A clone costs less than moving the entry, which has only just been written.
+    let Entry { body: Body::Tracked(task), site, tag, .. } = offered.entry() else { unreachable!("it is tracked") };
+    Ok(timers.insert(key, Timed { name: tag.name(), site, task: task.clone(), is_periodic }))
 }
 
 /// What must follow `insert`, once the lock is released.
@@ -181,7 +182,7 @@ fn sweep(
     while let Some(first) = next {
         let mut timers = timers.lock();
         next = timers.keys_from(first).last().map(|((due, id), _)| (due, id + 1));
-        let claim = |(key, timed): (_, &Timed)| Some((key, timed.task.control().withdraw()?.attachments));
+        let claim = |(key, timed): (_, &Timed)| Some((key, timed.task.control().withdraw()?));
         let claimed: Vec<_> = timers.keys_from(first).filter(|(_, timed)| doomed(timed)).filter_map(claim).collect();
         let remove = |(key, attachments)| {
             let timed = timers.remove(key).expect("it was seen under this lock");

@@ -116,6 +116,7 @@ impl Waits {
 }
 
 /// Counts a task as settled, from a thread that has no worker's counters to count it in.
+#[inline]
 pub(in crate::engine) fn settle_elsewhere(engine: &Engine) {
     // As in `notify_if_idle`, with two `SeqCst` accesses in place of its fence.
     engine.counters.rare().settled.fetch_add(1, SeqCst);

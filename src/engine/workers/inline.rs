@@ -1,10 +1,11 @@
 //! A worker running a queued task of its own pool inside the task that waits for it, so that nested waits cannot use up
 //! the workers. It is counted like any other run, and its entry stays in the queue as a tombstone.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Worker;
+use crate::callback::PoolId;
 use crate::clock::{Stamp, saturating_nanos};
 use crate::engine::Engine;
 use crate::engine::admission::{self, Refused};
@@ -56,8 +57,8 @@ impl RunTimeout {
     /// Withdrawing its control calls it off.
     fn start(engine: &Engine, name: NameId, timeout: Duration, context: &Arc<RunContext>) -> Arc<dyn Tracked> {
         let this = Self { control: Control::default(), engine: engine.shared(), name, run: context.interrupter() };
-        let place = Place { pool: engine.id, tag: Tag::new(name, Priority::Normal), position: Position::Queue };
-        _ = this.control.attach(place, Weak::<Engine>::new(), &mut Attachments::default());
+        let place = Place { pool: PoolId::NONE, tag: Tag::new(name, Priority::Normal), position: Position::Queue };
+        _ = this.control.attach(place, &mut Attachments::default());
         let this: Arc<dyn Tracked> = Arc::new(this);
         watchdog::expire_at(engine, Stamp::now().plus(timeout), &this);
         this
