@@ -99,6 +99,12 @@ impl PoolId {
         Self(NEXT.fetch_add(1, Relaxed))
     }
 
+    /// Spreads pools evenly over `0..buckets`.
+    #[inline]
+    pub(crate) fn bucket(self, buckets: usize) -> usize {
+        (self.0 % buckets as u64) as usize
+    }
+
     /// Marks this thread as one of the pool's own.
     pub(crate) fn adopt_this_thread(self) {
         THREAD_OF.with(|pool| pool.set(Some(self)));

@@ -65,6 +65,7 @@ impl PoolSpec {
 
 pub(crate) struct Engine {
     me: Weak<Engine>,
+    /// Lets a task that is withdrawn find this pool by its id.
     _listing: Listing,
     pub(crate) id: PoolId,
     pub(crate) name: Arc<str>,

@@ -13,8 +13,6 @@
 
 use std::collections::VecDeque;
 
-use crossbeam_queue::ArrayQueue;
-
 use crate::raw::{prefetch_for_reading, prefetch_for_writing};
 use crate::sync::{Acquire, AtomicBool, BriefLock, CachePadded, Release, SegQueue};
 use crate::task::Entry;
@@ -35,13 +33,13 @@ pub(super) struct Fifo {
     head: CachePadded<End>,
     full: SegQueue<Chunk>,
     tail: CachePadded<End>,
-    spare: ArrayQueue<Chunk>,
+    spare: CachePadded<BriefLock<Vec<Chunk>>>,
 }
 
 impl Default for Fifo {
     fn default() -> Self {
         let (head, tail) = Default::default();
-        Self { head, full: SegQueue::default(), tail, spare: ArrayQueue::new(SPARE_CHUNKS) }
+        Self { head, full: SegQueue::default(), tail, spare: BriefLock::new(Vec::with_capacity(SPARE_CHUNKS)).into() }
     }
 }
 
@@ -69,7 +67,8 @@ impl Fifo {
 
     #[cold]
     fn begin_chunk(&self, tail: &mut Chunk) {
-        let full = std::mem::replace(tail, self.spare.pop().unwrap_or_else(|| Chunk::with_capacity(CHUNK)));
+        let spare = self.spare.lock().pop();
+        let full = std::mem::replace(tail, spare.unwrap_or_else(|| Chunk::with_capacity(CHUNK)));
         prefetch_for_writing(tail.as_slices().0.as_ptr().cast::<[Entry; AHEAD]>());
         if !full.is_empty() {
             self.full.push(full);
@@ -115,8 +114,9 @@ impl Fifo {
     fn keep_spare(&self, mut emptied: Chunk) {
         // So that it fills from its start again, where `begin_chunk` prefetches.
         emptied.clear();
-        if emptied.capacity() > 0 {
-            _ = self.spare.push(emptied);
+        let mut spare = self.spare.lock();
+        if spare.len() < SPARE_CHUNKS && emptied.capacity() > 0 {
+            spare.push(emptied);
         }
     }
 

@@ -12,7 +12,7 @@ pub(crate) type BriefGuard<'a, T> = SpinMutexGuard<'a, T>;
 
 impl<T> BriefLock<T> {
     #[inline]
-    pub(crate) fn new(value: T) -> Self {
+    pub(crate) const fn new(value: T) -> Self {
         Self(SpinMutex::new(value))
     }
 

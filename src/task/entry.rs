@@ -223,8 +223,8 @@ impl Entry {
     }
 }
 
-/// An entry on its way into a pool. It is lent from step to step and moved only once, into its place: moving a value that
-/// has only just been written stalls the CPU.
+/// An entry on its way into a pool. It is lent from step to step and moved at most once, into its place: moving a value
+/// that has only just been written stalls the CPU.
 pub(crate) struct Offered(Option<Entry>);
 
 impl From<Entry> for Offered {

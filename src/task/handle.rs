@@ -26,7 +26,8 @@ use crate::sync::{Deadline, Waiter, spin_until};
 /// ```
 pub struct TaskHandle<T> {
     cell: Arc<dyn Joinable<T>>,
-    // These two need not be atomic. But a `Result` would keep its tag in a `bool`, and then be slow to copy.
+    // These two are atomic only because an `AtomicBool` has no spare values. The compiler would use those of a `bool` to
+    // tell `Ok` from `Err` in a `Result<TaskHandle, _>`, and then copy the handle in slow, unaligned pieces.
     interrupt_on_drop: AtomicBool,
     is_taken: AtomicBool,
     /// Whether anyone has asked for the result before it was there. Dropping the handle then abandons the task.

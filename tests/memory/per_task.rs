@@ -54,7 +54,7 @@ fn submit_allocates_once_for_a_closure_of_up_to_512_bytes() {
 }
 
 #[test]
-fn a_short_queue_that_has_been_run_off_fills_again_without_allocating() {
+fn a_short_queue_that_has_been_run_off_fills_the_same_chunks_again() {
     let pool = crate::build(ThreadPool::single("costs"));
     let fill_and_run_off = || {
         let gate = Gate::default();

@@ -79,7 +79,7 @@ pub(in crate::engine) fn relieve_last_free_worker(engine: &Engine) -> bool {
     is_needed.then(|| spawn::add_worker(engine, StartReason::Backlog, core, &mut None)).is_some()
 }
 
-/// Gives the entry back if its task has been cancelled.
+/// Gives the entry back if its task has been cancelled. Otherwise it stays in `offered`, and is only to be dropped.
 #[inline(always)]
 pub(super) fn insert(
     engine: &Engine,
