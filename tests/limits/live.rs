@@ -39,6 +39,23 @@ fn a_new_limit_counts_the_runs_in_progress_and_holds_the_backlog() {
     assert_eq!(at_rest(&pool).succeeded, 9);
 }
 
+#[test]
+fn a_new_limit_stops_counting_a_run_whose_thread_never_came() {
+    let late_failure = Gate::default();
+    let gate = late_failure.clone();
+    let builder = fixed(1).thread_factory(move |worker| {
+        let (fails, wait) = (worker.name().ends_with("-1"), gate.task());
+        worker.builder().spawn(move || if fails { wait() } else { worker.run() })
+    });
+    let pool = builder.build().unwrap();
+    let first = pool.task(SLOW).submit(|| 1).unwrap();
+    limit_running(&pool, 1);
+    let second = pool.task(SLOW).submit(|| 2).unwrap();
+    assert_eq!(pool.stats().held, 1);
+    late_failure.open();
+    assert_eq!([join(first), join(second)], [Ok(1), Ok(2)]);
+}
+
 /// One slow task runs, three were queued before the limit of one was set, and the last of those has a successor.
 fn with_a_returned_backlog(order: &Order) -> (ThreadPool, Gate) {
     let (pool, gate) = (fixed(2).build().unwrap(), Gate::default());

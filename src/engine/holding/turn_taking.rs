@@ -13,6 +13,7 @@ use crate::engine::state::lifecycle;
 use crate::engine::workers::spawn;
 use crate::label::RejectReason;
 use crate::queue::Visit;
+use crate::sync::{SeqCst, fence};
 use crate::task::{Attachments, Body, DropReason, Entry, Key, NAME_SLOTS, NameId, Position, RunContext, Tag};
 use crate::task::{Timeouts, Tracked};
 
@@ -217,6 +218,8 @@ pub(in crate::engine) fn apply_limits(engine: &Engine) {
             turns.add_uncounted_queued(count_queued_without_turn(engine));
         }
     });
+    // This sees that a run has ended, or whoever ended it sees that it is counted.
+    fence(SeqCst);
     turns.lock().forget_ended_runs();
     release_all(engine);
 }

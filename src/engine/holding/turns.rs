@@ -83,8 +83,9 @@ impl UncountedRun {
         Some(Self { name: worker.counters.running()?.name, worker, done_before })
     }
 
+    /// A worker whose thread never came gives its first task back, and so ends the run with none done.
     fn is_going_on(&self) -> bool {
-        self.worker.counters.tasks_done() == self.done_before
+        self.worker.counters.running().is_some() && self.worker.counters.tasks_done() == self.done_before
     }
 }
 

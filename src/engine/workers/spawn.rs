@@ -17,13 +17,14 @@ use super::{Role, Worker, budget, exit, recovery, worker_loop};
 use crate::callback::{Hook, catch, panic_message};
 use crate::clock::Stamp;
 use crate::engine::completion::{self, Disposal, Origin, Removed};
+use crate::engine::holding::turn_taking;
 use crate::engine::state::lifecycle::{self, TerminationGuard};
 use crate::engine::{Engine, admission, watch};
 use crate::event::{EventKind, PendingEvent};
 use crate::label::{ExitReason, RunState, StartFailure, StartReason};
 use crate::raw::set_thread_name;
 use crate::stats::Running;
-use crate::sync::{Deadline, JoinHandle, Mutex, thread};
+use crate::sync::{Deadline, JoinHandle, Mutex, SeqCst, fence, thread};
 use crate::task::{Body, DropReason, Entry, WorkerId, withdraw};
 
 /// How long to wait for user code on a new thread to run or drop its worker, if no other worker could take the task.
@@ -336,6 +337,9 @@ impl PendingSpawn {
         engine.state.word.release_worker_above(0);
         drop(workers);
         let _guard = TerminationGuard::adopt(engine);
+        // A limit that was set meanwhile counted the first task as running. This pairs with the fence in `apply_limits`.
+        fence(SeqCst);
+        turn_taking::review_uncounted_runs(engine);
         engine.notify([exited]);
         cancelled.map(|cancelled| cancelled.finish(engine, Disposal::Drop));
         interrupted.map(|task| withdraw(&*task, DropReason::Cancelled));
