@@ -59,6 +59,17 @@ fn one_worker_outstays_its_keep_alive_for_a_scheduled_task() {
 }
 
 #[test]
+fn a_task_that_is_scheduled_as_the_last_worker_retires_gets_another() {
+    check_closely(|| {
+        let pool = started(scheduled(1).keep_alive(MINUTE));
+        advance(MINUTE);
+        let handle = pool.schedule(MINUTE, || ()).unwrap();
+        let_a_minute_pass();
+        handle.join().unwrap();
+    });
+}
+
+#[test]
 fn a_task_that_is_cancelled_as_it_falls_due_has_one_outcome() {
     check(|| {
         let (pool, tally) = (started(scheduled(1)), Tally::default());
