@@ -37,7 +37,7 @@ fn a_stall_is_an_event_a_metric_and_an_episode_with_nobody_looking() {
     drop(server);
     eventually("the episode is over", || pool.episodes()[0].end.is_some());
     let has_ended = |kind: &EventKind| matches!(kind, EventKind::FindingEnded { code: Stalled, .. });
-    assert!(pool.recent_events().iter().any(|recorded| has_ended(recorded.event.kind())));
+    eventually("that is reported", || pool.recent_events().iter().any(|recorded| has_ended(recorded.event.kind())));
     let episode = pool.episodes().remove(0);
     assert_eq!((episode.findings[0].code, &*episode.holders[0].task), (Stalled, "query"));
     assert!(matches!(&episode.lost[..], [lost] if lost.task == "late" && lost.rejected == 7), "{episode:#?}");
