@@ -32,7 +32,7 @@ fn assert_flat(times: usize, mut step: impl FnMut()) {
 }
 
 fn scheduled_pool() -> ScheduledPool {
-    ScheduledPool::builder("flat", 1).registry(&Registry::new()).build().unwrap()
+    ScheduledPool::builder("flat", 1).monitor(false).registry(&Registry::new()).build().unwrap()
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn assert_freed(kept: isize) {
 #[test]
 fn scheduled_tasks_are_freed_at_cancel() {
     alone(|| {
-        let pool = ScheduledPool::builder("distant", 1).registry(&Registry::new()).build().unwrap();
+        let pool = ScheduledPool::builder("distant", 1).monitor(false).registry(&Registry::new()).build().unwrap();
         let schedule = |_| pool.schedule(HOUR, || ()).unwrap();
         let repeat = |_| pool.schedule_with_fixed_delay(HOUR, HOUR, || ()).unwrap();
         assert_freed(growth_in(|| assert!(Vec::from_iter((0..TASKS).map(schedule)).iter().all(TaskHandle::cancel))));
@@ -56,6 +56,7 @@ fn use_and_drop_pools() {
     let registry = Registry::new();
     let builder = ThreadPool::builder("dropped").queue(Queue::Bounded(2));
     let (pool, gate) = stalled(builder.observer(|_| ()).rejection(Rejection::custom(|rejected, _| Err(rejected))));
+    pool.reconfigure(|config| config.monitor = true).unwrap();
     let _events = pool.subscribe(8);
     pool.submit(|| ()).unwrap().cancel();
     pool.task("timed").priority(Priority::Low).queue_timeout(HOUR).run_timeout(HOUR).submit(|| ()).unwrap();

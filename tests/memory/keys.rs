@@ -13,7 +13,7 @@ const SLACK: isize = 128 * 1024;
 #[test]
 fn two_million_distinct_keys_leave_memory_flat() {
     alone(|| {
-        let builder = ThreadPool::fixed("keys", 2).queue(Queue::Bounded(512)).monitor(false);
+        let builder = ThreadPool::fixed("keys", 2).queue(Queue::Bounded(512));
         let pool = build(builder.rejection(Rejection::Block(Duration::MAX)));
         let run = |keys: std::ops::Range<u64>| {
             // Some keys come twice, so that tasks are held too.
@@ -32,7 +32,7 @@ fn two_million_distinct_keys_leave_memory_flat() {
 #[test]
 fn a_backlog_of_keys_is_freed_whether_it_runs_or_is_cancelled() {
     let fill_and_empty = |is_cancelled: bool| {
-        let (pool, gate) = stalled(ThreadPool::fixed("keys", 1).monitor(false));
+        let (pool, gate) = stalled(ThreadPool::fixed("keys", 1));
         let growth = growth_in(|| {
             let submit = |number: u64| pool.task("keyed").key(number / 2).submit(|| ()).unwrap();
             let handles = Vec::from_iter((0..100_000).map(submit));

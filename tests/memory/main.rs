@@ -19,8 +19,10 @@ use std::time::Duration;
 use glasspool::{Builder, Registry, ThreadPool};
 use support::Gate;
 
+/// A pool with no monitor, which would make the counts depend on timing: its record of a pool takes seconds to fill, and
+/// its looks at the queue empty some chunks. The soak has it on.
 fn build(builder: Builder) -> ThreadPool {
-    builder.registry(&Registry::new()).build().unwrap()
+    builder.monitor(false).registry(&Registry::new()).build().unwrap()
 }
 
 /// A pool whose only worker waits at the gate, so that what it is given stays queued.
@@ -46,14 +48,16 @@ fn alone(body: impl FnOnce()) {
     });
 }
 
-/// The clock, this thread's locals, and parking_lot's table, which grows with the number of threads that have parked.
+/// The clock, the monitor's thread, this thread's locals, and parking_lot's table, which grows with the number of threads
+/// that have parked.
 fn allocate_what_a_process_keeps() {
     let park = || {
         let lock = parking_lot::Mutex::new(());
         parking_lot::Condvar::new().wait_for(&mut lock.lock(), Duration::ZERO)
     };
     park();
-    let (pool, gate) = (build(ThreadPool::fixed("warm-up", 16).observer(|_| ())), Gate::default());
+    let pool = ThreadPool::fixed("warm-up", 16).observer(|_| ()).registry(&Registry::new()).build().unwrap();
+    let gate = Gate::default();
     for _ in 0..16 {
         let wait = gate.task();
         pool.submit(move || (park(), wait())).unwrap();
