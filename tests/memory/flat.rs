@@ -3,11 +3,11 @@
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use glasspool::{ExitReason, Priority, Queue, Registry, Rejection, ScheduledPool, ThreadPool, current};
+use glasspool::{ExitReason, Priority, Queue, Registry, Rejection, ThreadPool, current};
 
 use crate::allocator::live_bytes;
 use crate::support::{GUARD, eventually, panic_quietly};
-use crate::{alone, build, stalled};
+use crate::{alone, build, scheduled_pool, stalled};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const TASKS: usize = 20_000;
@@ -29,10 +29,6 @@ fn assert_flat(times: usize, mut step: impl FnMut()) {
         println!("{before} live bytes, then {after}, then {later}");
         assert!(later < after + times, "live bytes keep growing");
     }
-}
-
-fn scheduled_pool() -> ScheduledPool {
-    ScheduledPool::builder("flat", 1).monitor(false).registry(&Registry::new()).build().unwrap()
 }
 
 #[test]

@@ -6,7 +6,7 @@ use glasspool::{Priority, Queue, Registry, Rejection, ScheduledPool, TaskHandle,
 
 use crate::allocator::live_bytes;
 use crate::support::{GUARD, holds_in_time, panic_quietly};
-use crate::{alone, growth_in, stalled};
+use crate::{alone, growth_in, scheduled_pool, stalled};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const TASKS: usize = 50_000;
@@ -20,7 +20,7 @@ fn assert_freed(kept: isize) {
 #[test]
 fn scheduled_tasks_are_freed_at_cancel() {
     alone(|| {
-        let pool = ScheduledPool::builder("distant", 1).monitor(false).registry(&Registry::new()).build().unwrap();
+        let pool = scheduled_pool();
         let schedule = |_| pool.schedule(HOUR, || ()).unwrap();
         let repeat = |_| pool.schedule_with_fixed_delay(HOUR, HOUR, || ()).unwrap();
         assert_freed(growth_in(|| assert!(Vec::from_iter((0..TASKS).map(schedule)).iter().all(TaskHandle::cancel))));

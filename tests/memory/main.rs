@@ -16,13 +16,18 @@ mod per_task;
 
 use std::time::Duration;
 
-use glasspool::{Builder, Registry, ThreadPool};
+use glasspool::{Builder, Registry, ScheduledPool, ThreadPool};
 use support::Gate;
 
 /// A pool with no monitor, which would make the counts depend on timing: its record of a pool takes seconds to fill, and
 /// its looks at the queue empty some chunks. The soak has it on.
 fn build(builder: Builder) -> ThreadPool {
     builder.monitor(false).registry(&Registry::new()).build().unwrap()
+}
+
+/// With no monitor, for the reason at [`build`].
+fn scheduled_pool() -> ScheduledPool {
+    ScheduledPool::builder("scheduled", 1).monitor(false).registry(&Registry::new()).build().unwrap()
 }
 
 /// A pool whose only worker waits at the gate, so that what it is given stays queued.
