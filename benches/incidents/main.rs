@@ -7,7 +7,7 @@
 //! cargo bench --bench incidents -- --blind      # with /proc unreadable
 //! ```
 //!
-//! They sleep, so they are no part of the tests. `docs/diagnosis.md` has the method and the results.
+//! They sleep, so they are no part of the tests. `docs/monitor.md` has the method.
 
 #[cfg(target_os = "linux")]
 mod linux {
