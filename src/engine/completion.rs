@@ -37,7 +37,9 @@ pub(super) enum Counters<'a> {
     Inline(&'a WorkerCounters),
     /// It was handed back, and run by whoever got it.
     Caller,
-    /// It never ran.
+    /// It was cancelled before it fell due, and the timers are still locked.
+    Timers,
+    /// It never ran, for any other reason.
     Pool,
 }
 
@@ -48,6 +50,7 @@ pub(super) fn record(engine: &Engine, counters: Counters<'_>, name: NameId, endi
         Counters::Worker(worker) => worker.finish(name, &ending),
         Counters::Inline(worker) => worker.count_outcome(name, &ending),
         Counters::Caller => engine.counters.count_caller_run(name, ending.outcome),
+        Counters::Timers => engine.counters.count_cancelled_timer(name),
         Counters::Pool => engine.counters.count_unrun(name, ending.outcome),
     }
     let (is_on_caller, Ending { outcome, message, at, run_nanos, .. }) = (matches!(counters, Counters::Caller), ending);
@@ -87,7 +90,7 @@ fn record_other_end(
 pub(super) enum Origin {
     Queue,
     Held,
-    /// It was not yet due, so it has not been counted as accepted.
+    /// It was not yet due, so it has not been counted as accepted. The timers stay locked through step 1.
     Timer,
     /// A periodic job between runs, which is no task yet and is not counted at all.
     PeriodicTimer,
@@ -120,6 +123,9 @@ impl Recorded {
         };
         let finished = match origin {
             Origin::PeriodicTimer => None,
+            Origin::Timer if why == DropReason::Cancelled => {
+                record(engine, Counters::Timers, tag.name(), Ending::unrun(why))
+            }
             _ => record(engine, Counters::Pool, tag.name(), Ending::unrun(why)),
         };
         match origin {

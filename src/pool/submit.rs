@@ -13,7 +13,8 @@ use crate::label::RejectAction;
 use crate::raw::{Closure, Runnable};
 use crate::sync::Deadline;
 use crate::task::{
-    Body, Entry, Key, NameId, Offered, Priority, Rejected, Site, Task, TaskHandle, Timeouts, with_handle,
+    Body, Entry, Key, NameId, Offered, Priority, Rejected, Site, Tag, Task, TaskHandle, Timeouts, task_and_handle,
+    with_handle,
 };
 
 pub(super) const NO_CUTOFF: Cutoff<'static> = &|| Deadline::Never;
@@ -52,12 +53,9 @@ impl Description {
         site: Site,
         offer: impl FnOnce(&mut Offered) -> T,
     ) -> T {
-        let name = self.name_in(engine);
-        // Taking a tracked body apart lets the compiler write its two words in place. Copying a whole body would stall.
-        let mut offered = Offered::from(match body() {
-            Body::Tracked(task) => Entry::new(Body::Tracked(task), site, name, self.priority),
-            plain => Entry::new(plain, site, name, self.priority),
-        });
+        // Named afterwards: a body that waited for that would be copied, and copying what was just written stalls the CPU.
+        let mut offered = Offered::from(Entry::new(body(), site, NameId::UNNAMED, self.priority));
+        offered.entry().tag = Tag::new(self.name_in(engine), self.priority);
         self.attach_options(offered.entry());
         admission::capture_context(engine, &mut offered.entry().attachments);
         offer(&mut offered)
@@ -292,8 +290,8 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     where
         R: Verdict<T>,
     {
-        let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
-        self.offer(|| body, Location::caller()).map(|()| handle)
+        let (task, handle) = task_and_handle(|| <R as Verdict<T>>::record(f()));
+        self.offer(|| Body::Tracked(task), Location::caller()).map(|()| handle)
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if

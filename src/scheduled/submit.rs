@@ -13,7 +13,7 @@ use crate::engine::holding::{AfterPanic, Cadence, Due, MissedTicks, Plan, period
 use crate::label::{RejectAction, RejectReason};
 use crate::pool::{Cutoff, Description, Verdict};
 use crate::raw::{Closure, Runnable};
-use crate::task::{Body, Offered, Rejected, Site, Task, TaskHandle, with_handle};
+use crate::task::{Body, Offered, Rejected, Site, Task, TaskHandle, task_and_handle};
 
 const NOW: Due = Due::After(Duration::ZERO);
 
@@ -282,8 +282,8 @@ impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
     where
         R: Verdict<T>,
     {
-        let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
-        self.once(|| body, site, due).map(|()| handle)
+        let (task, handle) = task_and_handle(|| <R as Verdict<T>>::record(f()));
+        self.once(|| Body::Tracked(task), site, due).map(|()| handle)
     }
 
     fn repeat(

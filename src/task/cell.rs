@@ -19,7 +19,18 @@ pub(super) trait Joinable<T>: Send + Sync {
 }
 
 #[inline]
-pub(crate) fn with_handle<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(f: F) -> (Body, TaskHandle<T>) {
+pub(crate) fn with_handle<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> (Body, TaskHandle<T>) {
+    let (task, handle) = task_and_handle(f);
+    (Body::Tracked(task), handle)
+}
+
+/// For a caller who makes the [`Body`] last, in its entry. Copying one that has only just been written stalls the CPU.
+#[inline]
+pub(crate) fn task_and_handle<T, F>(f: F) -> (Arc<dyn Tracked>, TaskHandle<T>)
+where
+    T: Send + 'static,
+    F: FnOnce() -> T + Send + 'static,
+{
     match const { (size_of::<F>() > LARGEST_IN_PLACE, size_of::<T>() > LARGEST_IN_PLACE) } {
         (false, false) => new_cell(f, |value| value),
         (true, false) => new_cell(Box::new(f), |value| value),
@@ -32,10 +43,10 @@ pub(crate) fn with_handle<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
 fn new_cell<S: Send + 'static, T>(
     f: impl FnOnce() -> S + Send + 'static,
     unpack: impl Fn(S) -> T + Send + Sync + 'static,
-) -> (Body, TaskHandle<T>) {
+) -> (Arc<dyn Tracked>, TaskHandle<T>) {
     let cell =
         arc_in_place(|| ResultCell { control: Control::with_handle(), stage: BriefLock::new(Stage::Ready(f)), unpack });
-    (Body::Tracked(cell.clone()), TaskHandle::new(cell))
+    (cell.clone(), TaskHandle::new(cell))
 }
 
 /// Asks for the lines of a small cell together, which costs one wait for the core that wrote them instead of several.

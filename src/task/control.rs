@@ -11,6 +11,8 @@
 //! 3. The winner publishes last, so whoever sees a result also sees the counters.
 //! 4. The result is dropped by the handle if that outlives `publish`, and by the publisher if not. So dropping the last
 //!    reference to a task that has ended runs no user code.
+//! 5. Only whoever has the handle to itself sets a waiter. So none can come while `cancel` borrows the handle, and if
+//!    there was none when it won, it publishes without the lock.
 
 use super::{Attachments, Interrupter, NameId, Place, Tag, TimerKey, WorkerId};
 use crate::callback::{PanicGuard, Payload, PoolId};
@@ -106,6 +108,13 @@ pub(crate) enum Interest {
     Abandoned,
 }
 
+/// Who withdraws a task (rule 5).
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Withdrawer {
+    ItsHandle,
+    Another,
+}
+
 /// Where a task is, for the search for deadlocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Whereabouts {
@@ -146,6 +155,8 @@ pub(crate) struct Control {
     published: AtomicBool,
     /// Whether `interest` is `Wanted`, to be read without the lock. It may be stale, so `publish` decides.
     is_wanted: std::sync::atomic::AtomicBool,
+    /// Rule 5. Only the winner of `withdraw` writes and reads it.
+    has_nobody_to_wake: std::sync::atomic::AtomicBool,
 }
 
 #[derive(Default)]
@@ -165,6 +176,7 @@ impl Control {
             withdrawn: AtomicBool::new(false),
             published: AtomicBool::new(false),
             is_wanted: true.into(),
+            has_nobody_to_wake: false.into(),
         }
     }
 
@@ -228,13 +240,13 @@ impl Control {
 
     /// `None` if it has started or been withdrawn already.
     pub(crate) fn withdraw(&self) -> Option<Attachments> {
-        self.withdraw_noting(&mut None)
+        self.withdraw_noting(Withdrawer::Another, &mut None)
     }
 
     /// Like `withdraw`, and sets `place` if it was in a pool. Returning that would copy it several times.
     #[inline(always)]
-    pub(super) fn withdraw_noting(&self, place: &mut Option<Place>) -> Option<Attachments> {
-        let State { phase, attachments, .. } = &mut *self.state.lock();
+    pub(super) fn withdraw_noting(&self, by: Withdrawer, place: &mut Option<Place>) -> Option<Attachments> {
+        let State { phase, attachments, waiter, .. } = &mut *self.state.lock();
         if matches!(phase, Phase::Running(_) | Phase::Ended) {
             return None;
         }
@@ -242,6 +254,7 @@ impl Control {
             *place = Some(*waiting_at);
         }
         self.withdrawn.store(true, Release);
+        self.has_nobody_to_wake.store(by == Withdrawer::ItsHandle && waiter.is_none(), Relaxed);
         *phase = Phase::Ended;
         Some(std::mem::take(attachments))
     }
@@ -279,6 +292,16 @@ impl Control {
     #[inline]
     pub(crate) fn publish(&self, guard: &PanicGuard) -> (Interest, Took) {
         self.publish_if(|_| true, guard).expect("the condition always holds")
+    }
+
+    /// Like `publish`, for the winner of `withdraw`.
+    #[inline(always)]
+    pub(super) fn publish_withdrawn(&self, guard: &PanicGuard) {
+        if self.has_nobody_to_wake.load(Relaxed) {
+            self.published.store(true, Release);
+        } else {
+            self.publish(guard);
+        }
     }
 
     /// Publishes, unless that could run user code: a waker, or the destructor of an unwanted result.
@@ -327,6 +350,7 @@ impl Control {
     }
 
     /// Replaces whoever `publish` would wake. False if it is published already, and nobody will be woken.
+    /// The caller must have the handle to itself (rule 5).
     #[inline]
     pub(crate) fn set_waiter(&self, mut waiter: Option<Waiter>) -> bool {
         let mut state = self.state.lock();

@@ -145,6 +145,20 @@ pub(crate) enum Body {
 }
 
 impl Body {
+    /// Leaves a closure that does nothing in the place of a tracked task. A plain body stays as it is.
+    #[inline(always)]
+    pub(crate) fn take_tracked(&mut self) -> Option<Arc<dyn Tracked>> {
+        let Self::Tracked(_) = self else { return None };
+        match std::mem::replace(self, Self::Plain(Closure::from_fn(|| ()))) {
+            Self::Tracked(task) => Some(task),
+            // Never reached. Code to drop it would have the body copied through the stack, which stalls the CPU.
+            Self::Plain(closure) => {
+                std::mem::forget(closure);
+                None
+            }
+        }
+    }
+
     #[inline]
     pub(crate) fn make_tracked(&mut self) {
         if let Self::Plain(closure) = self {

@@ -8,8 +8,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::cell::{Joinable, prefetch_cell};
+use super::control::Withdrawer;
+use super::owner::withdraw_by;
 use super::run_context::OpenWait;
-use super::{Control, DropReason, Interest, JoinError, RunContext, Tracked, Wait, withdraw};
+use super::{Control, DropReason, Interest, JoinError, RunContext, Tracked, Wait};
 use crate::sync::{Deadline, Waiter, spin_until};
 
 /// The result of a submitted task, to block on or to `.await` on any runtime.
@@ -76,7 +78,7 @@ impl<T> TaskHandle<T> {
     /// Returns `true` if this call did so: the task will never run.
     #[inline]
     pub fn cancel(&self) -> bool {
-        let is_cancelled = withdraw(self.cell.task(), DropReason::Cancelled);
+        let is_cancelled = withdraw_by(Withdrawer::ItsHandle, self.cell.task(), DropReason::Cancelled);
         if is_cancelled {
             self.was_cancelled.store(true, Relaxed);
         }
@@ -114,7 +116,7 @@ impl<T> TaskHandle<T> {
 
     /// Blocks until the task has ended. False if the deadline came first.
     #[inline]
-    fn wait_until(&self, deadline: impl FnOnce() -> Deadline) -> bool {
+    fn wait_until(&mut self, deadline: impl FnOnce() -> Deadline) -> bool {
         if self.is_finished() {
             return true;
         }

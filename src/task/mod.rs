@@ -19,7 +19,7 @@ mod run_context;
 mod span;
 
 pub(crate) use attachments::{Attachments, Key, Timeouts};
-pub(crate) use cell::{ClosureCell, with_handle};
+pub(crate) use cell::{ClosureCell, task_and_handle, with_handle};
 pub(crate) use context::{Context, ContextPropagator};
 pub(crate) use control::{Control, Crash, DropReason, Interest, Position, Took, Tracked, Whereabouts};
 pub(crate) use directory::Listing;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::control::Withdrawer;
 use super::directory::find_pool;
 use super::{Attachments, DropReason, Ending, Key, NameId, Site, Tag, Tracked, drop_unrun};
 use crate::callback::{PanicGuard, PoolId};
@@ -45,8 +46,12 @@ pub(crate) trait Owner: Send + Sync {
 
 /// Ends a task that has not started, wherever it is. False if it is too late.
 pub(crate) fn withdraw(task: &dyn Tracked, why: DropReason) -> bool {
+    withdraw_by(Withdrawer::Another, task, why)
+}
+
+pub(super) fn withdraw_by(withdrawer: Withdrawer, task: &dyn Tracked, why: DropReason) -> bool {
     let mut place = None;
-    let Some(attachments) = task.control().withdraw_noting(&mut place) else { return false };
+    let Some(attachments) = task.control().withdraw_noting(withdrawer, &mut place) else { return false };
     match (&place, place.as_ref().and_then(|place| find_pool(place.pool))) {
         (Some(place), Some(owner)) => owner.end_withdrawn(task, place, attachments, why),
         _ => drop_unrun(task, attachments.into_context(), why, &PanicGuard::default()),

@@ -137,5 +137,5 @@ pub(crate) fn drop_unrun(task: &dyn Tracked, context: Context, why: DropReason, 
     } else {
         context.discard_after(guard, drop_closure)
     }
-    task.control().publish(guard);
+    task.control().publish_withdrawn(guard);
 }

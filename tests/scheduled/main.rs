@@ -11,7 +11,7 @@ mod sleeping;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use glasspool::{Registry, ScheduledPool, TaskHandle};
+use glasspool::{Outcome, Registry, ScheduledPool, TaskHandle};
 use support::{GUARD, Gate};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -59,6 +59,16 @@ fn cancelling_the_first_task_does_not_strand_the_next() {
         value(next);
     }
     assert_eq!(pool.stats().accepted, 40);
+}
+
+#[test]
+fn no_count_is_lost_when_threads_cancel_at_once() {
+    let pool = pool("timeouts", 1);
+    let cancel_many = || (0..5_000).for_each(|_| assert!(pool.schedule(HOUR, || ()).unwrap().cancel()));
+    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(cancel_many)));
+    let stats = pool.stats();
+    assert_eq!((stats.accepted, stats.tasks[0].finished.get(Outcome::Cancelled)), (20_000, 20_000));
+    assert_eq!(stats.tasks[0].queued, 0);
 }
 
 #[test]

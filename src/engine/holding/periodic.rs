@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::time::{NEVER, Time, later};
-use super::timers::{LockedTimers, Watcher};
+use super::timers::{LockedTimers, Repeat, Watcher};
 use super::{AfterPanic, Plan, schedule};
 use crate::callback::{PanicGuard, catch, panic_message};
 use crate::clock::Stamp;
@@ -135,7 +135,7 @@ impl Periodic {
         (state.current, state.due) = (Arc::downgrade(&run), due);
         let mut entry = Entry::new(Body::Tracked(run), self.site, self.name, Priority::Normal);
         entry.attachments.set_own_timeouts(self.timeouts);
-        let inserted = schedule::insert(&self.engine, timers, &mut entry.into(), due, true);
+        let inserted = schedule::insert(&self.engine, timers, &mut entry.into(), due, Repeat::Periodic);
         inserted.unwrap_or_else(|_| unreachable!("cancelling a run takes the job's lock, which is held"))
     }
 

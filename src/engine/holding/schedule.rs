@@ -1,7 +1,7 @@
 //! Putting tasks into the timers, and taking them out.
 
 use super::time::{NEVER, Time};
-use super::timers::{BATCH, LockedTimers, Timed, Watcher};
+use super::timers::{BATCH, LockedTimers, Repeat, Timed, Watcher};
 use super::{Due, PeriodicEnd, periodic};
 use crate::clock::Stamp;
 use crate::engine::Engine;
@@ -11,7 +11,7 @@ use crate::engine::deadlines::watchdog;
 use crate::engine::workers::{recovery, spawn};
 use crate::event::PendingEvent;
 use crate::label::{RejectReason, StartFailure, StartReason};
-use crate::task::{Body, DropReason, Entry, Offered, Position};
+use crate::task::{DropReason, Entry, Offered, Position};
 
 pub(crate) fn schedule(engine: &Engine, offered: &mut Offered, due: Due) -> Result<(), Refused> {
     let time = &engine.timers().time;
@@ -21,7 +21,7 @@ pub(crate) fn schedule(engine: &Engine, offered: &mut Offered, due: Due) -> Resu
         Ok(timers) => timers,
         Err(reason) => return Err(Refused::new(offered.take(), reason)),
     };
-    match insert(engine, &mut timers, offered, due, false) {
+    match insert(engine, &mut timers, offered, due, Repeat::Once) {
         Ok(watcher) => {
             drop(timers);
             after_insert(engine, watcher, due <= now);
@@ -79,23 +79,23 @@ pub(in crate::engine) fn relieve_last_free_worker(engine: &Engine) -> bool {
     is_needed.then(|| spawn::add_worker(engine, StartReason::Backlog, core, &mut None)).is_some()
 }
 
-/// Gives the entry back if its task has been cancelled. Otherwise it stays in `offered`, and is only to be dropped.
+/// Gives the entry back if its task has been cancelled. Otherwise what is left in `offered` is only to be dropped.
 #[inline(always)]
 pub(super) fn insert(
     engine: &Engine,
     timers: &mut LockedTimers<'_>,
     offered: &mut Offered,
     due: Time,
-    is_periodic: bool,
+    repeat: Repeat,
 ) -> Result<Watcher, Entry> {
     offered.entry().body.make_tracked();
     let key = timers.new_key(due);
     if !admission::begin_wait(engine, offered.entry(), Position::Timer(key)) {
         return Err(offered.take());
     }
-    // A clone costs less than moving the entry, which has only just been written.
-    let Entry { body: Body::Tracked(task), site, tag, .. } = offered.entry() else { unreachable!("it is tracked") };
-    Ok(timers.insert(key, Timed { name: tag.name(), site, task: task.clone(), is_periodic }))
+    let entry = offered.entry();
+    let task = entry.body.take_tracked().expect("it is tracked");
+    Ok(timers.insert(key, Timed { name: entry.name(), site: entry.site, task, repeat }))
 }
 
 /// What must follow `insert`, once the lock is released.
@@ -209,5 +209,5 @@ pub(in crate::engine) fn cancel_at_shutdown(engine: &Engine) {
     timers.forget_stopped_jobs();
     let first = if timers.options.delayed_after_shutdown { NEVER } else { timers.time.now().saturating_add(1) };
     let finish = |batch: Vec<Removed>| batch.into_iter().for_each(|removed| _ = removed.finish(engine, Disposal::Drop));
-    sweep(engine, DropReason::Cancelled, first, |timed| !timed.is_periodic, finish);
+    sweep(engine, DropReason::Cancelled, first, |timed| timed.repeat == Repeat::Once, finish);
 }

@@ -82,7 +82,16 @@ pub(super) struct Timed {
     pub(super) task: Arc<dyn Tracked>,
     pub(super) site: Site,
     pub(super) name: NameId,
-    pub(super) is_periodic: bool,
+    pub(super) repeat: Repeat,
+}
+
+/// Not a `bool`, around which the compiler copies an optional [`Timed`] in overlapping pieces. Reading those back stalls
+/// the CPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum Repeat {
+    Once,
+    Periodic,
 }
 
 impl Timed {
@@ -92,7 +101,10 @@ impl Timed {
     }
 
     pub(super) fn origin(&self) -> Origin {
-        if self.is_periodic { Origin::PeriodicTimer } else { Origin::Timer }
+        match self.repeat {
+            Repeat::Once => Origin::Timer,
+            Repeat::Periodic => Origin::PeriodicTimer,
+        }
     }
 }
 
@@ -229,7 +241,7 @@ impl LockedTimers<'_> {
     #[inline(always)]
     pub(super) fn insert(&mut self, key @ (due, _): TimerKey, timed: Timed) -> Watcher {
         let table = &mut *self.table;
-        table.outstanding += usize::from(!timed.is_periodic);
+        table.outstanding += usize::from(timed.repeat == Repeat::Once);
         table.entries.insert(key, timed);
         self.next_due.store(table.earliest(), Release);
         if due >= table.watched_until() {
@@ -242,10 +254,10 @@ impl LockedTimers<'_> {
     #[inline(always)]
     pub(super) fn remove(&mut self, key: TimerKey) -> Option<Timed> {
         let table = &mut *self.table;
-        let Timed { task, site, name, is_periodic } = table.entries.remove(key)?;
-        table.outstanding -= usize::from(!is_periodic);
+        let Timed { task, site, name, repeat } = table.entries.remove(key)?;
+        table.outstanding -= usize::from(repeat == Repeat::Once);
         self.next_due.store(table.earliest(), Release);
-        Some(Timed { task, site, name, is_periodic })
+        Some(Timed { task, site, name, repeat })
     }
 
     /// Takes out a task that has been withdrawn, and says where it was: in the queue, if it has been promoted.

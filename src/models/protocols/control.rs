@@ -1,16 +1,18 @@
 //! The rules of `task::control`.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Context;
 
 use super::{check, race};
 use crate::callback::PanicGuard;
 use crate::models::support::*;
-use crate::task::{Body, DropReason, RunContext, Tracked, with_handle, withdraw};
+use crate::task::{DropReason, RunContext, Tracked, task_and_handle, withdraw};
 use crate::{JoinError, Outcome, TaskHandle};
 
 fn tracked(tally: &Tally) -> (Arc<dyn Tracked>, TaskHandle<()>) {
-    let (Body::Tracked(task), handle) = with_handle(tally.task()) else { unreachable!("it has a handle") };
-    (task, handle)
+    task_and_handle(tally.task())
 }
 
 /// What a worker does with a task. False if it came too late.
@@ -60,4 +62,32 @@ fn a_joiner_sees_the_result_or_is_woken() {
 #[test]
 fn a_future_sees_the_result_or_is_woken() {
     check(4, || wait_for_a_run(block_on));
+}
+
+#[test]
+fn a_joiner_is_woken_when_another_thread_withdraws_the_task() {
+    check(4, || {
+        let (task, handle) = tracked(&Tally::default());
+        race(|| {
+            spawn_with(&task, |task| withdraw(&**task, DropReason::Expired));
+            assert!(matches!(handle.join(), Err(JoinError::Expired)));
+        });
+    });
+}
+
+#[test]
+fn a_future_that_cancels_its_own_task_is_woken() {
+    check(4, || {
+        let (task, mut handle) = tracked(&Tally::default());
+        race(|| {
+            let worker = spawn_with(&task, run);
+            let poll_then_cancel = |context: &mut Context<'_>| {
+                let polled = Pin::new(&mut handle).poll(context);
+                handle.cancel();
+                polled
+            };
+            let result = block_on(poll_fn(poll_then_cancel));
+            assert!(matches!((worker.join(), result), (true, Ok(())) | (false, Err(JoinError::Cancelled))));
+        });
+    });
 }
