@@ -79,13 +79,24 @@ fn decode(value: &str) -> Option<String> {
 
 /// Up to `limit` points, oldest first, with the pools of `group` added up.
 pub(super) fn latest(group: &Group, limit: usize) -> Vec<Point> {
-    let mut points = Vec::new();
-    for pool in group.pools.iter().filter(|pool| pool.config().monitor) {
+    let histories = group.pools.iter().filter(|pool| pool.config().monitor).map(|pool| {
         let mut own = monitor::history(pool);
         // The size of a pool that has ended would only dilute its successor's.
         if group.pools.len() > 1 && lifecycle::state(pool) == RunState::Terminated {
             own.iter_mut().rev().take_while(|point| point.threads == 0).for_each(|point| point.size = 0);
         }
+        own
+    });
+    add_up(histories.collect(), limit)
+}
+
+/// The last `limit` sums, up to the latest second that every history has reached. The monitor looks at one pool after
+/// another, so a later sum would lack some, and show as a dip.
+fn add_up(histories: Vec<Vec<Point>>, limit: usize) -> Vec<Point> {
+    let Some(end) = histories.iter().filter_map(|own| Some(own.last()?.time)).min() else { return Vec::new() };
+    let mut points = Vec::new();
+    for mut own in histories {
+        own.retain(|point| point.time < end + SAME_SECOND);
         points.extend(own.drain(own.len().saturating_sub(limit)..));
     }
     points.sort_by_key(|point| point.time);
@@ -107,4 +118,38 @@ fn add(total: &mut Point, point: &Point) {
     total.busy += point.busy;
     total.wait = total.wait.max(point.wait);
     total.cpu = total.cpu.into_iter().chain(point.cpu).reduce(|a, b| a + b);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+    use std::time::SystemTime;
+
+    use super::*;
+
+    /// A pool of two threads, whose wall times are `skew` milliseconds late.
+    fn history(seconds: Range<u64>, skew: u64) -> Vec<Point> {
+        let point = |second| Point {
+            time: SystemTime::UNIX_EPOCH + Duration::from_millis(1_000 * second + skew),
+            threads: 2,
+            size: 2,
+            busy: 0.0,
+            queued: 0,
+            held: 0,
+            finished: second as u32,
+            failed: 0,
+            rejected: 0,
+            diverted: 0,
+            dropped: 0,
+            wait: Duration::ZERO,
+            cpu: None,
+        };
+        seconds.map(point).collect()
+    }
+
+    #[test]
+    fn a_second_is_left_out_until_every_pool_has_it() {
+        let sums = add_up(vec![history(1..9, 3), history(5..7, 0), Vec::new()], 3);
+        assert!(sums.iter().map(|sum| (sum.threads, sum.finished)).eq([(2, 4), (4, 10), (4, 12)]), "{sums:?}");
+    }
 }
