@@ -6,7 +6,7 @@
 //! 2. What has left the queue is read after `accepted`, so `queued` errs low and never exceeds the capacity.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
@@ -15,6 +15,7 @@ use super::callers::Callers;
 use super::counts::Counters;
 use super::failures::FailureLog;
 use super::stripes::Stripes;
+use super::worker::increment;
 use super::{Counts, Running, Stats, TaskStats, Totals, WorkerCounters};
 use crate::clock::{Stamp, saturating_nanos};
 use crate::label::{ExitReason, IdleAction, Label, Outcome, RejectAction, RejectReason};
@@ -104,8 +105,7 @@ impl PoolCounters {
     /// Call with the timers locked. That spares an atomic update, on the path of every timeout that was not needed.
     #[inline]
     pub(crate) fn count_cancelled_timer(&self, name: NameId) {
-        let counter = &self.rare.by_name[name.index()].cancelled_timers;
-        counter.store(counter.load(Relaxed) + 1, Release);
+        increment(&self.rare.by_name[name.index()].cancelled_timers);
     }
 
     pub(crate) fn count_rejected(&self, name: NameId, site: Site, reason: RejectReason, action: RejectAction) {

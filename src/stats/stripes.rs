@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use super::worker::increment;
 use crate::sync::CachePadded;
 use crate::task::{NAME_SLOTS, NameId};
 
@@ -55,7 +56,7 @@ impl Stripes {
         let stripe = self.0[number].get_or_init(|| Box::new([const { AtomicU64::new(0) }; NAME_SLOTS].into()));
         let counter = &stripe[name.index()];
         if number < LEASES {
-            counter.store(counter.load(Relaxed) + 1, Release);
+            increment(counter);
         } else {
             counter.fetch_add(1, AcqRel);
         }

@@ -50,8 +50,9 @@ pub(crate) struct Running {
     pub(crate) since: Stamp,
 }
 
+/// Counts without an atomic update, so only one thread at a time may write to `counter`.
 #[inline]
-fn increment(counter: &AtomicU64) {
+pub(super) fn increment(counter: &AtomicU64) {
     counter.store(counter.load(Relaxed) + 1, Release);
 }
 
