@@ -180,9 +180,10 @@ impl Registry {
         // The models have no monitor, whose thread would outlive each run.
         if !cfg!(any(glasspool_loom, glasspool_shuttle)) {
             let first_worked_in = first_worked_in.clone();
+            let listener: Arc<dyn monitor::Listener> = Arc::new(Nobody);
             spec.on_activity = Some(Box::new(move |engine| {
                 first_worked_in.get_or_init(Process::current);
-                monitor::on_activity(engine)
+                monitor::on_activity(engine, &listener)
             }));
         }
         let engine = Engine::new(spec, Box::new(on_drop));
@@ -200,6 +201,12 @@ impl Registry {
         entry.dead_since.take().map(|since| directory.dead.remove(&since));
         Ok(engine)
     }
+}
+
+struct Nobody;
+
+impl monitor::Listener for Nobody {
+    fn hear(&self, _: monitor::Status<'_>) {}
 }
 
 /// Tells a name from the same name used again after it was forgotten.

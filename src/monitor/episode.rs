@@ -103,11 +103,22 @@ pub(super) struct Episodes {
     /// Oldest first.
     records: VecDeque<Record>,
     is_open: bool,
+    /// How many there have been.
+    count: u64,
 }
 
 impl Episodes {
     pub(super) fn is_open(&self) -> bool {
         self.is_open
+    }
+
+    /// The first is number 1.
+    pub(super) fn open_number(&self) -> Option<u64> {
+        self.is_open.then_some(self.count)
+    }
+
+    pub(super) fn latest(&self) -> Option<Episode> {
+        self.records.back().map(|record| record.publish(self.is_open))
     }
 
     /// Takes in the latest tick of `past`, at whose end the findings `seen` held.
@@ -162,7 +173,7 @@ impl Episodes {
             longest_wait: Duration::ZERO,
             names: Vec::new(),
         });
-        self.is_open = true;
+        (self.is_open, self.count) = (true, self.count + 1);
         start
     }
 

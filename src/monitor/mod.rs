@@ -8,6 +8,7 @@ mod active;
 mod cpu;
 mod episode;
 mod history;
+mod listener;
 mod on_demand;
 mod pauses;
 mod sampler;
@@ -22,6 +23,7 @@ use std::time::{Duration, SystemTime};
 
 pub use episode::{Episode, LostWork, WorkerTime};
 pub(crate) use history::Point;
+pub(crate) use listener::{Listener, Status};
 #[cfg(feature = "http")]
 pub(crate) use on_demand::current_findings;
 pub(crate) use on_demand::{diagnose, worker_stacks};

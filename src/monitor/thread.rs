@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub(super) use self::rounds::LONGEST_ROUND;
 use self::rounds::Rounds;
+use super::Listener;
 use super::watch::Watch;
 use crate::engine::{Engine, evidence};
 use crate::raw::{self, Process, ProcessLock};
@@ -102,11 +103,11 @@ pub(super) fn find(pool: PoolId) -> Option<Arc<Watch>> {
 
 /// The engine's hook, for a pool that nobody watches and that has got work or new settings. False if there is no thread
 /// to watch it, so that the hook must be called again.
-pub(crate) fn on_activity(engine: &Arc<Engine>) -> bool {
+pub(crate) fn on_activity(engine: &Arc<Engine>, listener: &Arc<dyn Listener>) -> bool {
     let is_wanted = evidence::is_monitored(engine);
     let mut table = table();
     // A pool that is not to be watched is listed too, since it may be part of another's deadlock.
-    let watch = table.pools.entry(engine.id).or_insert_with(|| Arc::new(Watch::new(engine))).clone();
+    let watch = table.pools.entry(engine.id).or_insert_with(|| Arc::new(Watch::new(engine, listener.clone()))).clone();
     if is_wanted && watch.wake() {
         table.woken.insert(engine.id, watch);
     }

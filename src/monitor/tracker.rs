@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::active::ActiveFindings;
 use super::episode::Episodes;
-use super::history::History;
+use super::history::{History, Point};
+use super::listener::Heard;
 use crate::config::Growth;
 use crate::diagnosis::thresholds::saturation::SAMPLED;
 use crate::diagnosis::{self, Cause, Controller, Diagnosis, Evidence, Memory, Past, Size};
@@ -24,6 +25,7 @@ pub(super) struct Tracker {
     pub(super) size: Size,
     /// How long each code has held, in all.
     pub(super) time_by_code: [Duration; FindingCode::ALL.len()],
+    pub(super) heard: Heard,
     controller: Controller,
     #[cfg(test)]
     tap: super::tests::tap::Tap,
@@ -46,6 +48,7 @@ impl Tracker {
             active: ActiveFindings::default(),
             size: Size::Unmeasured,
             time_by_code: [Duration::ZERO; FindingCode::ALL.len()],
+            heard: Heard::default(),
             controller: Controller::default(),
             #[cfg(test)]
             tap: Default::default(),
@@ -100,6 +103,11 @@ impl Tracker {
     pub(super) fn needing_stacks(&self) -> Vec<FindingCode> {
         let tick = self.past.ticks().next().map(|tick| tick.length).unwrap_or_default();
         self.active.needing_stacks(self.past.at() + tick)
+    }
+
+    /// Up to the last tick.
+    pub(super) fn points(&self) -> Vec<Point> {
+        self.history.points(self.past.at(), usize::MAX)
     }
 
     pub(super) fn stats(&self) -> FindingStats {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::cpu::CpuLimits;
+use super::listener::{Listener, Notice};
 use super::now;
 use super::sampler;
 use super::stacks::StackSampler;
@@ -25,6 +26,7 @@ use crate::stats::FindingStats;
 
 pub(super) struct Watch {
     engine: Weak<Engine>,
+    listener: Arc<dyn Listener>,
     state: Mutex<State>,
     /// `None` until the first tick, and once the pool is freed.
     tracker: Mutex<Option<Box<Tracker>>>,
@@ -47,10 +49,11 @@ enum State {
 }
 
 impl Watch {
-    pub(super) fn new(engine: &Arc<Engine>) -> Self {
+    pub(super) fn new(engine: &Arc<Engine>, listener: Arc<dyn Listener>) -> Self {
         let state = if evidence::is_monitored(engine) { State::Resting } else { State::Off };
         Self {
             engine: Arc::downgrade(engine),
+            listener,
             state: Mutex::new(state),
             tracker: Mutex::new(None),
             stacks: Mutex::new(None),
@@ -93,7 +96,19 @@ impl Watch {
     }
 
     pub(super) fn free(&self) -> FindingStats {
-        self.tracker.lock().take().map(|tracker| tracker.stats()).unwrap_or_default()
+        let Some(mut tracker) = self.tracker.lock().take() else { return FindingStats::default() };
+        tracker.stop();
+        if let Some(notice) = Notice::if_due(&mut tracker) {
+            notice.send(&*self.listener, &|| tracker.points());
+        }
+        tracker.stats()
+    }
+
+    fn tell_listener(&self) {
+        let notice = self.tracker.lock().as_deref_mut().and_then(Notice::if_due);
+        if let Some(notice) = notice {
+            notice.send(&*self.listener, &|| self.read(Tracker::points).unwrap_or_default());
+        }
     }
 
     pub(super) fn wants_more_samples(&self) -> bool {
@@ -168,6 +183,7 @@ impl Watch {
         let may_rest = pool.state == RunState::Terminated || tracker.is_at_rest(pool);
         let needs_stacks = !tracker.needing_stacks().is_empty();
         drop(guard);
+        self.tell_listener();
         self.stacks.lock().take_if(|_| !needs_stacks);
         if let Some((wanted, reason)) = actions.resize {
             let resized = set_effective_threads(&engine, wanted);
@@ -186,6 +202,7 @@ impl Watch {
     /// Ends what is open. True if it has been switched on again meanwhile.
     fn switch_off(&self, engine: &Engine) -> bool {
         let events = self.tracker.lock().as_mut().map(|tracker| tracker.stop());
+        self.tell_listener();
         events.into_iter().flatten().for_each(|event| emit_later(engine, event));
         (*self.state.lock(), *self.stacks.lock()) = (State::Off, None);
         evidence::is_monitored(engine) && self.wake()
