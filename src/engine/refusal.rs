@@ -14,7 +14,7 @@ pub(crate) fn report_missing_worker(engine: &Engine, reason: RejectReason) {
     match reason {
         RejectReason::Saturated => spawn::report_failure(engine, StartFailure::Limit, None),
         RejectReason::Shutdown => spawn::report_failure(engine, StartFailure::Shutdown, None),
-        RejectReason::SpawnFailed | RejectReason::Limited => {}
+        _ => {}
     }
 }
 

@@ -196,7 +196,7 @@ fn explain(reason: RejectReason) -> &'static str {
         RejectReason::Saturated => "it is saturated; retry later, or give it more threads or a larger queue",
         RejectReason::Limited => "too many tasks of its name or key are waiting; retry later, or raise that limit",
         RejectReason::Shutdown => "it has been shut down",
-        RejectReason::SpawnFailed => "it could not start a thread; check the thread factory and the process's limits",
+        _ => "it could not start a thread; check the thread factory and the process's limits",
     }
 }
 
