@@ -206,9 +206,14 @@ labelled! {
         /// The task needed a new thread, which did not start.
         SpawnFailed = "spawn_failed",
         /// As many tasks of its name or key are waiting as [`limit_queued`](crate::Config::limit_queued) or
-        /// [`limit_queued_per_key`](crate::Config::limit_queued_per_key) allows. Or a hand-off pool,
-        /// which holds nothing, cannot run it yet because of its key or its running limit.
+        /// [`limit_queued_per_key`](crate::Config::limit_queued_per_key) allows, or its tenant has its share of the
+        /// queue. Or a hand-off pool, which holds nothing, cannot run it yet because of its key or a running limit.
         Limited = "limited",
+        /// The pool is shedding load, and the task would have waited past the
+        /// [`wait_target`](crate::Config::wait_target).
+        Overloaded = "overloaded",
+        /// It could not have ended by its deadline.
+        Deadline = "deadline",
     }
 }
 
