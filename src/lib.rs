@@ -38,6 +38,7 @@ mod diagnosis;
 mod engine;
 mod event;
 mod export;
+mod host_thread;
 #[cfg(feature = "http")]
 pub mod http;
 mod label;
