@@ -5,6 +5,7 @@ use std::cell::Cell;
 use super::completion::{self, Counters, Origin, Recorded};
 use super::{Engine, release, spawn};
 use crate::callback::PoolId;
+use crate::host_thread::PoolCall;
 use crate::stats::HeldBy;
 use crate::task::{Attachments, CallerRun, DropReason, NameId, Owner, Place, Position, RunOnCaller};
 use crate::task::{Tracked, Turn, drop_unrun};
@@ -45,6 +46,7 @@ impl Owner for Engine {
 
     fn account_for(&self, CallerRun { name, site, turn, mut label }: CallerRun, run: RunOnCaller<'_>) {
         let held = self.counters.rare().callers.hold_this_thread(HeldBy::CallerRuns, name, site);
+        let _call = PoolCall::CallerRuns.enter();
         let outer = turn.map(|turn| CALLERS_PLACE.with(|place| place.replace(Some((self.id, turn.name)))));
         run(&self.guard, &mut |ending| {
             self.notify(completion::record(self, Counters::Caller, (name, label.take()), ending))

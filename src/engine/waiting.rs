@@ -6,6 +6,7 @@ use super::admission::{Refused, offer};
 use super::parts::{Kind, Role, Submitter};
 use super::spawn::{self, Caller};
 use super::{Engine, helper, refusal};
+use crate::host_thread::PoolCall;
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::queue::Obstacle;
 use crate::stats::HeldBy;
@@ -40,6 +41,7 @@ pub(crate) fn offer_blocking(
     let mut submitter = engine.blocked.join(obstacle, Kind::Thread, &engine.guard);
     let _held =
         engine.counters.rare().callers.hold_this_thread(HeldBy::Block, refused.entry.name(), refused.entry.site);
+    let _call = PoolCall::Block.enter();
     let _wait = RunContext::begin_wait(|| Wait::Room(engine.id));
     if engine.limits.capacity() >= SHORTEST_QUEUE_TO_NAP_FOR && submitter.prepare_to_nap() && !engine.queue.is_empty() {
         nap(deadline().remaining().min(NAP));

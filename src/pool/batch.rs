@@ -12,6 +12,7 @@ use crate::config::Rejection;
 use crate::engine::admission::{self, Refused};
 use crate::engine::spawn::Caller;
 use crate::engine::{Engine, owner, refusal};
+use crate::host_thread::PoolCall;
 use crate::sync::Deadline;
 use crate::task::{Body, Entry, Rejected, RunContext, Site, Tracked, Wait};
 
@@ -72,6 +73,7 @@ pub(super) fn wait<L>(
             continue;
         }
         let (_listening, awaited) = listen();
+        let _call = PoolCall::Join.enter();
         let _wait = RunContext::begin_wait(|| Wait::Tasks(awaited.iter().map(Arc::downgrade).collect()));
         if !is_done() {
             if is_on_worker { deadline.min(Deadline::after(LOOK_AGAIN)) } else { deadline }.park();

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
+use crate::host_thread::PoolCall;
 use crate::sync::{Deadline, Mutex, Thread, Waiter, thread};
 use crate::task::{
     Body, DropReason, JoinError, Rejected, RunContext, TaskHandle, Tracked, Wait, with_handle, withdraw,
@@ -178,6 +179,7 @@ struct Race<T, E> {
 impl<T, E> Race<T, E> {
     fn winner_by(&mut self, board: &Scoreboard, deadline: Deadline) -> Option<T> {
         let awaited = || self.handles.iter().flatten().map(|handle| Arc::downgrade(&handle.task())).collect();
+        let _call = PoolCall::Join.enter();
         let _wait = RunContext::begin_wait(|| Wait::Tasks(awaited()));
         let take_ended = || Some(std::mem::take(&mut board.scores.lock().ended)).filter(|ended| !ended.is_empty());
         while self.unfinished > 0 {

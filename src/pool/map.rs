@@ -12,6 +12,7 @@ use crate::clock::Stamp;
 use crate::config::{Config, Rejection};
 use crate::engine::admission::{self, Refused};
 use crate::engine::waiting;
+use crate::host_thread::PoolCall;
 use crate::sync::{CachePadded, Deadline, Waiter, now};
 use crate::task::{Rejected, Site, TaskHandle, with_handle};
 
@@ -289,6 +290,7 @@ where
         let late = self.in_flight.get(self.in_flight.len() * 3 / 4).and_then(|item| item.as_ref().ok());
         if let Some(item) = late.filter(|_| self.window.has_short_items() && !batch::is_on_worker(&self.pool.0)) {
             item.listen();
+            let _call = PoolCall::Join.enter();
             Deadline::after(batch::LONGEST_NAP).park_until(|| item.has_ended().then_some(()));
         }
     }

@@ -138,7 +138,14 @@ impl Histogram {
         (self.nanos[slot] / u128::from(self.counts[slot])).clamp(floor.into(), LIMITS[slot].into()) as u64
     }
 
-    pub(super) fn add(&mut self, other: &Self) {
+    #[allow(dead_code, reason = "nothing is watched yet")]
+    pub(crate) fn record(&mut self, duration: Duration) {
+        let slot = slot_of(crate::clock::saturating_nanos(duration));
+        self.counts[slot] += 1;
+        self.nanos[slot] += duration.as_nanos();
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
         for slot in 0..SLOTS {
             self.counts[slot] += other.counts[slot];
             self.nanos[slot] += other.nanos[slot];

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::cell::Joinable;
 use super::run_context::OpenWait;
 use super::{Budget, Control, DropReason, Interest, JoinError, RunContext, Tracked, Wait, withdraw};
+use crate::host_thread::PoolCall;
 use crate::nesting::with_stack_room;
 use crate::sync::{Deadline, Waiter, spin_until};
 
@@ -118,6 +119,7 @@ impl<T> TaskHandle<T> {
             return control.is_published();
         }
         control.set_waiter(Some(Waiter::this_thread()));
+        let _call = PoolCall::Join.enter();
         let _wait = RunContext::begin_wait(|| Wait::Tasks([Arc::downgrade(&self.task())].into()));
         deadline.park_until(finished).is_some() || !control.set_waiter(None)
     }
