@@ -18,6 +18,7 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
 pub mod keys {
     pub const TAB: &str = "\u{E004}";
     pub const ENTER: &str = "\u{E007}";
+    pub const SHIFT: &str = "\u{E008}";
     pub const ESCAPE: &str = "\u{E00C}";
     pub const PAGE_UP: &str = "\u{E00E}";
     pub const HOME: &str = "\u{E011}";
@@ -101,6 +102,12 @@ impl Browser {
         self.post("/actions", json!({"actions": [{"type": "key", "id": "keyboard", "actions": actions}]}));
     }
 
+    pub fn press_with_shift(&self, key: &str) {
+        let strokes = [("keyDown", keys::SHIFT), ("keyDown", key), ("keyUp", key), ("keyUp", keys::SHIFT)];
+        let actions = strokes.map(|(action, key)| json!({"type": action, "value": key}));
+        self.post("/actions", json!({"actions": [{"type": "key", "id": "keyboard", "actions": actions}]}));
+    }
+
     /// Touches the middle of the first such element.
     pub fn tap(&self, selector: &str) {
         let actions = json!([{"type": "pointerMove", "origin": self.find(selector), "x": 0, "y": 0},
@@ -108,6 +115,13 @@ impl Browser {
         let finger =
             json!({"type": "pointer", "id": "finger", "parameters": {"pointerType": "touch"}, "actions": actions});
         self.post("/actions", json!({"actions": [finger]}));
+    }
+
+    /// A touch screen of that width.
+    pub fn become_phone(&self, width: u32) {
+        let phone = json!({"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": true});
+        self.emulate("setDeviceMetricsOverride", phone);
+        self.expect("document.documentElement.scrollWidth", json!(width));
     }
 
     pub fn clipboard(&self) -> String {

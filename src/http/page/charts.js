@@ -1,68 +1,18 @@
-// A pool's five charts. Each is drawn in a box of 100 by 100, which the style stretches.
+// The charts of a source, or of one episode. Each is drawn in a box of 100 by 100, which the style stretches.
+//
+// A chart has a `title`, a `format` for its figures, the `least` top of its scale, a `headline` for a point, and `series`.
+// A series is a point's field, its label, and its classes. A `rare` one is left out while it has stayed at zero.
 
-/**
- * A series is a point's field, its label, and its classes. `least` is the smallest top of the scale.
- * A `rare` series is left out while it has stayed at zero.
- */
-const CHARTS = [
-  {
-    title: "Threads",
-    format: amount,
-    least: 1,
-    headline: (point) => [amount(point.busy), `of ${amount(point.size)} busy`],
-    series: [
-      ["busy", "busy", "blue.filled"],
-      ["threads", "alive", "teal"],
-      ["size", "limit", "limit"],
-    ],
-  },
-  {
-    title: "Queue",
-    format: amount,
-    least: 4,
-    headline: (point) => [amount(point.queued), point.capacity ? `of ${amount(point.capacity)} queued` : "queued"],
-    series: [
-      ["queued", "queued", "amber.filled"],
-      ["held", "held by a limit or key", "violet.rare"],
-      ["capacity", "capacity", "limit"],
-    ],
-  },
-  {
-    title: "Throughput",
-    format: rate,
-    least: 1,
-    headline: (point) => [rate(point.finished), "finished"],
-    series: [
-      ["finished", "finished", "teal.filled"],
-      ["failed", "of them failed", "red.rare"],
-      ["diverted", "left to the submitter", "violet.rare"],
-    ],
-  },
-  {
-    title: "Lost work",
-    format: rate,
-    least: 1,
-    headline: ({ rejected, dropped, finished, diverted }) => {
-      const lost = rejected == null ? null : rejected + dropped;
-      return [rate(lost), lost > 0 && `${percent(lost / sum([lost, finished, diverted]))} of tasks`];
-    },
-    series: [
-      ["rejected", "rejected", "red.filled"],
-      ["dropped", "evicted or expired", "amber.filled.rare"],
-    ],
-  },
-  {
-    title: "Wait for a worker",
-    format: duration,
-    least: 1e-3,
-    headline: (point) => [duration(point.wait_seconds), "longest"],
-    series: [["wait_seconds", "longest wait", "violet.filled"]],
-  },
-];
 const SHORTEST_SPAN_SECONDS = 30;
 
-/** The moment that the reader is looking at, as `{name, time}` with the pool's name. `null` is the present. */
+/** The moment that the reader is looking at, as `{key, time}` with the key of the charts. */
 let cursor = null;
+/** Whether the mouse put the cursor where it is. One that keys or a tap put there stays when the mouse moves. */
+let isPointing = false;
+/** The points of the charts that are on the page, by key. */
+const chartedPoints = new Map();
+/** What the service's record has of earlier episodes, by their `recordId`. */
+const recordedPoints = new Map();
 
 function timeSpan(points) {
   const end = points.at(-1).time;
@@ -73,19 +23,46 @@ function nearest(points, time) {
   return points.reduce((best, point) => (Math.abs(point.time - time) < Math.abs(best.time - time) ? point : best));
 }
 
-function charts(pool) {
-  const { name, stats, episodes } = pool;
-  const capacity = stats.queue_capacity;
-  // A second's busy time is sampled, and can come to a little more than its workers had.
-  const points = pool.points.map((point) => ({
-    ...point,
-    capacity,
-    busy: Math.min(point.busy, Math.max(point.size, point.threads)),
-  }));
+function liveCharts(source) {
+  const { kind, name, points, episodes } = source;
+  const now = points.length > 0 && KINDS[kind].present(source);
+  const view = { key: sourceKey(source), name, points, episodes, now };
+  return now && charts(view, KINDS[kind], source);
+}
+
+/** They span the episode and a little on each side, however long ago it was. `source` is as for its fold. */
+function episodeCharts(episode, source) {
+  const { start, points: seen, recordId } = episode;
+  const margin = Math.max(SHORTEST_SPAN_SECONDS, (lastKnown(episode) ?? start) - start) / 2;
+  const points = around(episode, spliced(seen, recordedPoints.get(recordId) ?? []), margin);
+  const during = around(episode, points, 1);
+  if (during.length === 0) return el("p.faint", "There are no charts of this episode.");
+  const kind = KINDS[episode.source.kind];
+  const isWorse = (a, b) =>
+    kind
+      .harm(a)
+      .map((value, at) => value - kind.harm(b)[at])
+      .find(Boolean) > 0;
+  const worst = during.reduce((best, point) => (isWorse(point, best) ? point : best));
+  const view = {
+    key: episodeKey(episode),
+    name: `the episode of ${episode.source.name}`,
+    points,
+    episodes: [episode],
+    worst,
+  };
+  return charts(view, kind, source);
+}
+
+/** Until the reader picks a second, the figures are of `now`, or else of the `worst` second. */
+function charts({ key, name, points: plain, episodes, now, worst }, kind, source) {
+  const points = plain.map((point) => kind.charted(point, source));
+  chartedPoints.set(key, points);
   const { end, span } = timeSpan(points);
   const x = (time) => Math.min(Math.max(100 * (1 - (end - time) / span), 0), 100);
-  const past = cursor?.name === name && nearest(points, cursor.time);
-  const shown = past || { ...present(pool), capacity };
+  const isPicked = cursor?.key === key;
+  const past = (isPicked || worst) && nearest(points, isPicked ? cursor.time : worst.time);
+  const shown = past || kind.charted(now, source);
   const marked = episodes.filter((episode) => (episode.end ?? end) > end - span);
   // An episode of a moment still gets a mark that can be seen.
   const band = (episode) => {
@@ -103,13 +80,14 @@ function charts(pool) {
     const top = scaleTop(lines, values, least);
     const [figure, note] = headline(shown);
     const entry = ([field, label, classes]) => {
-      const [sizeLabel, remark] = field === "size" ? sizeWords(pool) : [];
-      return el(`li.${classes}`, sizeLabel ?? label, " ", el("b", format(shown[field])), remark);
+      const [sizeLabel, remark] = field === "size" && source?.stats ? sizeWords(source) : [];
+      return el(`li.${classes}`, sizeLabel ?? label, " ", el("b", format(shown[field])), !past && remark);
     };
     return el(
       "figure.chart",
       el("figcaption", el("h3", title), el("b", figure), " ", el("span", note)),
-      el("div.scale", format(top)),
+      // On a phone the caption above the charts is out of view, so each says for itself that it shows the past.
+      el("div.scale", format(top), past && el("time", `at ${TIME_OF_DAY.format(past.time * 1000)}`)),
       el(
         "svg.plot",
         { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
@@ -123,9 +101,10 @@ function charts(pool) {
     );
   };
 
-  const moment = past ? `At ${clock(past.time)}` : "Now";
-  const reading = CHARTS.map(({ title, headline }) => line([title, headline(shown)], " "));
+  const moment = past ? `${isPicked ? "At" : "At its worst,"} ${clock(past.time)}` : "Now";
+  const reading = kind.charts.map(({ title, headline }) => line([title, headline(shown)], " "));
   const slider = {
+    "data-key": key,
     role: "slider",
     tabindex: 0,
     "aria-label": `The moment shown in the charts of ${name}`,
@@ -137,11 +116,12 @@ function charts(pool) {
   const caption = el(
     "p.moment",
     el("b", moment),
-    el("span", past ? "one second's figures" : `rates and the longest wait are of the last ${RECENT_SECONDS} s`),
+    el("span", past ? "one second's figures" : `${kind.recentFigures} of the last ${RECENT_SECONDS} s`),
     marked.length > 0 && el("span.swatch", "episode"),
-    el("span.hint", "point, tap or use ← → for the past"),
+    el("span.hint", `point, tap or use ← → for ${now ? "the past" : "another second"}`),
+    isPicked && now && !isPointing && el("button.back", { type: "button" }, "Back to now"),
   );
-  return el("div.history", caption, el("div.charts", slider, CHARTS.map(chart)));
+  return el(`div.history.${past ? "is-past" : ""}`, caption, el("div.charts", slider, kind.charts.map(chart)));
 }
 
 /** What the limit on a pool's threads is called, and why it is not `max_threads`. */
@@ -193,18 +173,20 @@ function paths(runs, classes) {
 }
 
 /** The cursor for a pointer at `across` of a chart's width, from 0 to 1. */
-function cursorAt({ name, points }, across) {
+function cursorAt(key, across) {
+  const points = chartedPoints.get(key);
   const { end, span } = timeSpan(points);
-  return { name, time: nearest(points, end - (1 - across) * span).time };
+  return { key, time: nearest(points, end - (1 - across) * span).time };
 }
 
-/** The cursor after a key, or `undefined` if the key does not move it. */
-function cursorAfter({ name, points }, { key, shiftKey }) {
+/** The cursor after a keystroke, or `undefined` if that does not move it. */
+function cursorAfter(key, { key: pressed, shiftKey }) {
+  const points = chartedPoints.get(key);
   const stride = shiftKey ? 10 : 1;
   const steps = { ArrowLeft: -stride, ArrowRight: stride, PageDown: -60, PageUp: 60, Home: -Infinity };
-  const step = { ...steps, End: Infinity, Escape: Infinity }[key];
+  const step = { ...steps, End: Infinity, Escape: Infinity }[pressed];
   if (step == null) return undefined;
-  const from = cursor?.name === name ? points.indexOf(nearest(points, cursor.time)) : points.length;
+  const from = cursor?.key === key ? points.indexOf(nearest(points, cursor.time)) : points.length;
   const point = points[Math.max(from + step, 0)];
-  return point ? { name, time: point.time } : null;
+  return point ? { key, time: point.time } : null;
 }

@@ -1,38 +1,38 @@
-// What went wrong lately: each pool's episodes, and the latest of them all for the top of the page.
+// What went wrong lately: each source's episodes, and the latest of them all for the top of the page.
 
 const LATELY_SHOWN = 3;
 const LATELY_LISTED = 50;
 const WAYS = ["rejected", "evicted", "expired", "failed"];
 
-function lostCount({ rejected, evicted, expired }) {
-  return rejected + evicted + expired;
+/** An earlier process's episode with no end was going on when that process was last seen. */
+function isOngoing({ end, process }) {
+  return end == null && process == null;
 }
 
-/** An ongoing episode goes by what holds now, as its pool does. `current` are the pool's findings. */
-function episodeLabel({ end, findings }, current) {
-  const cause = (end == null && current[0]) || findings[0];
+/** An ongoing episode goes by what holds now, as its source does. `current` are the source's findings. */
+function episodeLabel(episode, current = []) {
+  const cause = (isOngoing(episode) && current[0]) || episode.findings[0];
   return cause ? findingLabel(cause) : "Lost work";
 }
 
-function episodeCost({ lost, longest_wait_seconds: wait }) {
-  const [gone, failed] = [sum(lost, lostCount), sum(lost, (task) => task.failed)];
-  return line([
-    gone > 0 ? `${plural(gone, "task")} lost` : !failed && "nothing lost",
-    failed > 0 && `${plural(failed, "run")} failed`,
-    wait >= 0.01 && `waits up to ${duration(wait)}`,
-  ]);
+function episodeCost(episode) {
+  return KINDS[episode.source.kind].cost(episode);
 }
 
-function episodeTime({ start, end }, now) {
+function episodeTime(episode, now) {
+  const [{ start, end }, last] = [episode, lastKnown(episode)];
   const about = (seconds) => duration(Math.max(1, Math.round(seconds)));
-  if (end == null) return `since ${clock(start)}, for ${about(now - start)}`;
-  return `${clock(start, TIME_OF_DAY)} to ${clock(end)}, for ${about(end - start)}, ended ${about(now - end)} ago`;
+  if (isOngoing(episode)) return `since ${clock(start)}, for ${about(now - start)}`;
+  const ending = `${end == null ? "still going on when last seen" : "ended"} ${about(now - last)} ago`;
+  return `${clock(start, TIME_OF_DAY)} to ${clock(last)}, for ${about(last - start)}, ${ending}`;
 }
 
+/** A link can land on this line with nothing else in view, so it says whose episode it is. */
 function episodeLine(episode, now, current) {
-  const isOngoing = episode.end == null;
+  const own = isOngoing(episode) ? { tone: "bad", label: "Ongoing" } : { tone: "off", label: "Over" };
   return [
-    badge(isOngoing ? { tone: "bad", label: "Ongoing" } : { tone: "off", label: "Over" }),
+    badge(episode.process ? { tone: "earlier", label: processLabel(episode) } : own),
+    el("b.name", sourceName(episode.source)),
     el("b.cause", episodeLabel(episode, current)),
     el("span.cost", episodeCost(episode)),
     el("span.time", episodeTime(episode, now)),
@@ -43,8 +43,8 @@ function holderWords({ holders }) {
   return holders.map(({ task, share }) => `${task} ${percent(share)}`).join(", ");
 }
 
-function episodeText(name, episode) {
-  const { start, end, lost, holders, findings } = episode;
+function episodeText(episode) {
+  const { source, start, end, lost, holders, findings } = episode;
   const loss = (name) =>
     `  "${name.task}": ${line(
       WAYS.map((way) => name[way] > 0 && `${name[way]} ${way}`),
@@ -56,7 +56,8 @@ function episodeText(name, episode) {
     holders.length > 0 && `workers held by: ${holderWords(episode)}`,
     ...findings.flatMap(findingLines),
   ];
-  return message(name, end == null ? `since ${utc(start)}` : `from ${utc(start)} to ${utc(end)}`, lines, episode);
+  const until = !isOngoing(episode) && `${end == null ? "until at least" : "to"} ${utc(lastKnown(episode))}`;
+  return message(source, until ? `from ${utc(start)} ${until}` : `since ${utc(start)}`, lines, episode);
 }
 
 /** An incident's own totals count from the pool's start, so they are left out. */
@@ -79,8 +80,10 @@ function isDuring({ start, end }, { time }) {
   return time >= start - 1 && time <= (end ?? Infinity) + 1;
 }
 
-function episodeFold({ name, incidents, findings }, episode, now) {
-  const key = episodeKey(name, episode);
+/** `source` is left out for another process's episode. */
+function episodeFold(episode, now, source) {
+  const key = episodeKey(episode);
+  const incidents = source?.incidents?.filter((incident) => isDuring(episode, incident)) ?? [];
   const ways = WAYS.map((way) => [capitalized(way), "bad", (task) => task[way]]);
   const losses = () => countTable(episode.lost, ({ task }) => task, ways);
   const body = () =>
@@ -89,38 +92,42 @@ function episodeFold({ name, incidents, findings }, episode, now) {
       el(
         "p.actions",
         el("span.holders", episode.holders.length > 0 && ["Workers were held by ", el("b.name", holderWords(episode))]),
-        el("a", { href: address(name, episode) }, "Link"),
-        copyButton(keyOf("copy", key), "episode", episodeText(name, episode)),
+        el("a", { href: address(episode.source, episode) }, "Link"),
+        copyButton(keyOf("copy", key), "episode", episodeText(episode)),
       ),
       findingList(episode.findings, key, el("span.faint", "at its worst")),
+      episodeCharts(episode, source),
       episode.lost.length > 0 && panel("losses", "Lost and failed", "in this episode", losses()),
-      incidents.filter((incident) => isDuring(episode, incident)).map((incident) => incidentFold(name, incident)),
+      incidents.map((incident) => incidentFold(source.name, incident)),
     );
-  return fold("episode", key, episodeLine(episode, now, findings), body);
+  return fold("episode", key, episodeLine(episode, now, source?.findings), body);
 }
 
-function episodeList(pool, now) {
-  const { name, episodes, incidents } = pool;
-  const entries = episodes.map((episode) => episodeFold(pool, episode, now)).reverse();
+function episodePanel(episodes, now, source) {
+  const entries = episodes.map((episode) => episodeFold(episode, now, source)).reverse();
+  return entries.length > 0 && panel("episodes", "Episodes", "newest first", entries);
+}
+
+/** The incidents that belong to no episode. */
+function incidentPanel({ name, episodes, incidents }) {
   const apart = incidents.filter((incident) => !episodes.some((episode) => isDuring(episode, incident)));
-  const others = apart.map((incident) => incidentFold(name, incident)).reverse();
-  return [
-    entries.length > 0 && panel("episodes", "Episodes", "newest first", entries),
-    others.length > 0 && panel("incidents", "Incidents", "the pool as it was when it began to turn work away", others),
-  ];
+  const entries = apart.map((incident) => incidentFold(name, incident)).reverse();
+  return (
+    entries.length > 0 && panel("incidents", "Incidents", "the pool as it was when it began to turn work away", entries)
+  );
 }
 
-/** `pools` are in the order of their cards, which the ongoing episodes keep. */
-function lately(pools, now) {
-  const all = pools.flatMap((pool) => pool.episodes.map((episode) => ({ pool, episode })));
-  all.sort((a, b) => (b.episode.end ?? now + 1) - (a.episode.end ?? now + 1));
-  const entry = ({ pool: { name, findings }, episode }) => {
-    const isDiagnosed = episode.end == null && findings.length > 0;
-    const attributes = { href: address(name, isDiagnosed ? null : episode), "data-key": episodeKey(name, episode) };
-    const [state, ...rest] = episodeLine(episode, now, findings);
-    // The finding of an ongoing episode is on its pool's card, with the figures of the moment.
+/** The sources are in the order of their cards, which the ongoing episodes keep. */
+function lately({ sources, earlierEpisodes, time: now }) {
+  const own = sources.flatMap(({ episodes, findings }) => episodes.map((episode) => ({ episode, findings })));
+  const all = [...own, ...earlierEpisodes.map((episode) => ({ episode }))];
+  all.sort((a, b) => (lastKnown(b.episode) ?? now + 1) - (lastKnown(a.episode) ?? now + 1));
+  const entry = ({ episode, findings }) => {
+    const isDiagnosed = isOngoing(episode) && findings.length > 0;
+    const attributes = { href: address(episode.source, isDiagnosed ? null : episode), "data-key": episodeKey(episode) };
+    // The finding of an ongoing episode is on its source's card, with the figures of the moment.
     const story = !isDiagnosed && episode.findings.length > 0 && el("span.gist", episode.findings[0].summary);
-    return el("a.entry", attributes, state, el("b.name", name), rest, story);
+    return el("a.entry", attributes, episodeLine(episode, now, findings), story);
   };
   const rest = all.slice(LATELY_SHOWN, LATELY_SHOWN + LATELY_LISTED);
   const more = () => fold("more", "lately", `${rest.length} more`, () => rest.map(entry));

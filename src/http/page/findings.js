@@ -21,9 +21,13 @@ function copyText(text) {
 }
 
 /** Says where and when before `lines`, and ends with the address. */
-function message(name, when, lines, episode) {
-  const link = `${location.origin}${location.pathname}${address(name, episode)}`;
-  return line([`Pool "${name}" on ${location.host}, ${when}`, lines, link], "\n");
+function message(source, when, lines, episode) {
+  const { host, pid } = episode?.process ?? shownReport().process;
+  const where = episode?.process
+    ? `${host} (${line([processLabel(episode).toLowerCase(), pid && `pid ${pid}`], ", ")})`
+    : host;
+  const link = `${location.origin}${location.pathname}${address(source, episode)}`;
+  return line([`${capitalized(KINDS[source.kind].noun)} "${source.name}" on ${where}, ${when}`, lines, link], "\n");
 }
 
 function findingLines({ code, summary, evidence, stacks, culprits, advice }) {
@@ -36,9 +40,15 @@ function findingLines({ code, summary, evidence, stacks, culprits, advice }) {
   ];
 }
 
-function findingDetail({ code, evidence, stacks, culprits, advice, suggested_threads: threads }, owner) {
+function findingDetail({ code, evidence, stacks, culprits, advice, suggested_threads: threads }, owner, source) {
   const culprit = ({ name, call_site, labels = [] }) =>
-    el("li", el("b.name", name), " from ", callSite(call_site), labels.map((text) => [" · ", el("span.label.name", text)]));
+    el(
+      "li",
+      el("b.name", name),
+      " from ",
+      callSite(call_site),
+      labels.map((text) => [" · ", el("span.label.name", text)]),
+    );
   const facts = evidence.map((fact) => el("li", fact));
   return el(
     "div.detail",
@@ -47,23 +57,35 @@ function findingDetail({ code, evidence, stacks, culprits, advice, suggested_thr
       "div",
       culprits.length > 0 && [el("h4", "Look at"), el("ul", culprits.map(culprit))],
       el("h4", "What to change"),
-      el("p", advice, threads != null && [" ", el("span.badge.good", `Try ${plural(threads, "thread")}`)]),
+      el("p", advice),
+      threads != null && source && sizeOffer(threads, source),
     ),
     stackList(stacks, keyOf(owner, code)),
   );
 }
 
-/** The first is the cause, and is shown whole. The rest are folded. `owner` is the key of their pool or episode. */
-function findingList([cause, ...others], owner, action) {
+/**
+ * The first is the cause, and is shown whole. The rest are folded. `owner` is the key of their source or episode, and
+ * `source` is given for those that hold now.
+ */
+function findingList([cause, ...others], owner, action, source) {
   const other = (finding) => {
     const summary = [el("span", el("span.faint", "Also: "), finding.summary), el("code", finding.code)];
-    return fold("also", keyOf(owner, finding.code), summary, () => findingDetail(finding, owner));
+    return fold("also", keyOf(owner, finding.code), summary, () => findingDetail(finding, owner, source));
   };
   const header = () => el("header", el("h3", cause.summary), el("code", cause.code), action);
-  return cause && el("section.finding", header(), findingDetail(cause, owner), others.map(other));
+  return cause && el("section.finding", header(), findingDetail(cause, owner, source), others.map(other));
 }
 
-function currentFindings({ name, findings }, now) {
-  const text = message(name, utc(now), findings.flatMap(findingLines));
-  return findingList(findings, poolKey(name), copyButton(keyOf("copy", name), "diagnosis", text));
+/** The copy links to the ongoing episode, which is still there when the findings have gone. */
+function currentFindings(source, now) {
+  const { findings, episodes } = source;
+  const text = message(
+    source,
+    utc(now),
+    findings.flatMap(findingLines),
+    episodes.findLast(({ end }) => end == null),
+  );
+  const key = sourceKey(source);
+  return findingList(findings, key, copyButton(keyOf("copy", key), "diagnosis", text), source);
 }

@@ -30,6 +30,12 @@ function duration(seconds) {
   return `${amount(seconds / size)} ${unit}`;
 }
 
+/** In whole units, for a figure that is always in view and should seldom move. */
+function roughly(seconds) {
+  const [size, unit] = TIME_UNITS.find(([size]) => seconds >= 2 * size && size > 1) ?? [1, "s"];
+  return `${Math.floor(seconds / size)} ${unit}`;
+}
+
 function plural(count, noun) {
   return `${amount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
@@ -105,6 +111,8 @@ function settings(config, stats) {
     limits(config.limit_running, "running"),
     limits(config.limit_queued, "queued"),
     config.limit_queued_per_key && `at most ${config.limit_queued_per_key} queued for a key`,
+    config.limit_running_per_tenant && `at most ${config.limit_running_per_tenant} running for a tenant`,
+    config.shed_load && `sheds waits over ${config.wait_target}`,
     config.expect_backlog && "backlog expected",
     !config.monitor && "monitor off",
   ]);

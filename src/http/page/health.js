@@ -1,4 +1,4 @@
-// A pool's state and a job's, in a few words.
+// A source's state and a job's, in a few words.
 
 const FINDING_LABELS = {
   pool_deadlock: "Deadlock between pools",
@@ -12,9 +12,20 @@ const FINDING_LABELS = {
   saturated_blocked: "Saturated: blocked",
   schedule_failing: "Job failing",
 };
-const STOPPED = ["pool_deadlock", "self_deadlock", "stalled"];
-/** A higher rank is shown first. From `delayed` up, a pool needs attention. */
-const RANK = { over: -1, well: 0, blemished: 1, recovered: 2, delayed: 3, losing: 4, diagnosed: 5, stopped: 6 };
+const STOPPED = ["pool_deadlock", "self_deadlock", "stalled", "executor_stalled"];
+const SHEDDING = "Shedding load";
+/** A higher rank is shown first. From `delayed` up, a source needs attention. */
+const RANK = {
+  over: -1,
+  well: 0,
+  recovered: 1,
+  blemished: 2,
+  recovering: 3,
+  delayed: 4,
+  losing: 5,
+  diagnosed: 6,
+  stopped: 7,
+};
 /** A job that has failed this share of its runs is not called healthy, however long ago that was. */
 const FAILING_SHARE = 0.05;
 
@@ -22,30 +33,48 @@ function findingLabel({ code }) {
   return FINDING_LABELS[code] ?? capitalized(words(code));
 }
 
-function health(pool, now) {
-  const { stats, config, findings, episodes } = pool;
-  const state = (rank, tone, label) => ({ rank: RANK[rank], tone, label });
+function state(rank, tone, label) {
+  return { rank: RANK[rank], tone, label };
+}
+
+/** What findings and episodes say of any source comes first and last. Between them, its kind has its own signs. */
+function health(source, now) {
+  const { findings, episodes } = source;
   if (findings.length > 0) {
     return state(STOPPED.includes(findings[0].code) ? "stopped" : "diagnosed", "bad", findingLabel(findings[0]));
   }
+  const own = KINDS[source.kind].health(source, now);
+  if (own.rank >= RANK.delayed || own.rank === RANK.over) return own;
+  if (episodes.some(({ end }) => end == null)) return state("recovering", "warn", "Recovering");
+  const hasRecovered = own.rank === RANK.well && episodes.some(({ end }) => end > now - HISTORY_SECONDS);
+  return hasRecovered ? state("recovered", "good", "Recovered") : own;
+}
+
+/** The recent seconds that began after the last trouble ended. What was lost before then says nothing of the present. */
+function sinceTrouble({ points, episodes, undiagnosedSince }) {
+  const ends = episodes.map(({ end, findings }) => end ?? (findings.length > 0 ? undiagnosedSince : 0));
+  return recentPoints(points).filter(({ time }) => time - 1 >= Math.max(0, ...ends));
+}
+
+function poolHealth(pool, now) {
+  const { stats, config, episodes } = pool;
   if (stats.state === "terminated") return state("over", "off", "Terminated");
   if (stats.state !== "running") return state("delayed", "warn", "Shutting down");
 
-  const { rejected, dropped, failed, busy, size } = present(pool);
-  const isOngoing = episodes.some(({ end }) => end == null);
+  if (stats.is_shedding) return state("losing", "warn", SHEDDING);
+  const hasAny = (field) => sinceTrouble(pool).some((point) => point[field] > 0);
   // Evictions from an expected backlog open no episode.
-  if (rejected > 0 || (dropped > 0 && (isOngoing || !config?.expect_backlog)))
-    return state("losing", "bad", "Losing work");
+  const dropsAreLosses = !config?.expect_backlog || episodes.some(({ end }) => end == null);
+  if (hasAny("rejected") || (hasAny("dropped") && dropsAreLosses)) return state("losing", "bad", "Losing work");
   const isLate = config && stats.oldest_queued_seconds >= settingSeconds(config.wait_target);
   if ((isLate || stats.blocked_submitters > 0) && !config?.expect_backlog) {
     const isHeld = stats.held > 0 && stats.held >= stats.queued;
     return state("delayed", "warn", isHeld ? FINDING_LABELS.held_back : "Queueing");
   }
-  if (isOngoing) return state("recovered", "warn", "Recovering");
-  if (episodes.some(({ end }) => end > now - HISTORY_SECONDS)) return state("recovered", "warn", "Recovered");
   const job = stats.tasks.find((task) => task.schedule && jobHealth(task, pool, now).tone === "warn");
   if (job) return state("blemished", "warn", isOverdue(job, now) ? "Job overdue" : "Some runs fail");
-  if (failed > 0) return state("blemished", "warn", "Some runs fail");
+  if (hasAny("failed")) return state("blemished", "warn", "Some runs fail");
+  const { busy, size } = present(pool);
   return state("well", "good", busy > 0.8 * size ? "Busy" : "Healthy");
 }
 

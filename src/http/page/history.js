@@ -1,6 +1,6 @@
-// Each pool's last ten minutes, at a point a second.
+// The last ten minutes of each source, at a point a second. A source is a pool or a watched executor.
 //
-// A report has only the latest few points. The rest are asked for when a pool's charts are shown, and again after a gap.
+// A report has only the latest few points. The rest are asked for when its charts are shown, and again after a gap.
 // A pool that the monitor does not watch has none, so its points are made here from the growth of its counters.
 
 const HISTORY_SECONDS = 600;
@@ -8,32 +8,52 @@ const HISTORY_SECONDS = 600;
 const GAP_SECONDS = 5;
 /** The headline rates are means over this long, so that a pool that works in bursts does not read zero between them. */
 const RECENT_SECONDS = 5;
+const EPISODE_MARGIN_SECONDS = 60;
+const EPISODE_POINTS_KEPT = 1800;
 const COUNTS = ["finished", "failed", "rejected", "diverted", "dropped"];
 
-/** The report, with each pool's `points`, oldest first, and whether they `haveGap` that the service could fill. */
-function withHistory(report, previous) {
-  const known = new Map(previous?.pools.map((pool) => [pool.name, pool]));
-  const extend = (pool) => {
-    const before = known.get(pool.name);
-    const goesOn = before != null && report.time >= previous.time && !hasRestarted(pool.stats, before.stats);
-    const earlier = goesOn ? before.points.filter((point) => point.time > report.time - HISTORY_SECONDS) : [];
-    const episodes = pool.episodes.map((episode) => withId(episode, before?.episodes));
-    if (pool.history.length > 0) {
-      const haveGap = !goesOn || before.haveGap || !(pool.history[0].time - earlier.at(-1)?.time < 1.5);
-      return { ...pool, episodes, points: spliced(earlier, pool.history), haveGap };
-    }
-    const elapsed = goesOn ? report.time - previous.time : Infinity;
-    const point = { time: report.time, ...levels(pool.stats) };
-    if (elapsed > 0 && elapsed < GAP_SECONDS) Object.assign(point, flows(pool.stats, before.stats, elapsed));
-    return { ...pool, episodes, points: elapsed === 0 ? earlier : [...earlier, point], haveGap: false };
+/**
+ * The source, with its `points`, oldest first, and whether they `haveGap` that the service could fill. `before` is what
+ * the same process reported of it `elapsed` seconds earlier, if anything.
+ */
+function withHistory(source, before, time, elapsed) {
+  const { stats, history } = source;
+  const goesOn = before != null && elapsed >= 0 && !(stats && hasRestarted(stats, before.stats));
+  const earlier = goesOn ? before.points.filter((point) => point.time > time - HISTORY_SECONDS) : [];
+  const episodes = source.episodes.map((episode) => {
+    const known = before?.episodes.find((each) => isSameStart(each, episode));
+    const { kind, name } = source;
+    return { ...episode, source: { kind, name }, id: known?.id ?? episodeId(episode), points: known?.points ?? [] };
+  });
+  if (history.length > 0 || !stats) {
+    const haveGap = !goesOn || before.haveGap || history[0]?.time - (earlier.at(-1)?.time ?? 0) >= 1.5;
+    return withPoints({ ...source, episodes }, spliced(earlier, history), haveGap);
+  }
+  const point = { time, ...levels(stats) };
+  if (goesOn && elapsed > 0 && elapsed < GAP_SECONDS) Object.assign(point, flows(stats, before.stats, elapsed));
+  return withPoints({ ...source, episodes }, goesOn && elapsed === 0 ? earlier : [...earlier, point], false);
+}
+
+/** Each episode keeps the points around it, so that it still has charts after ten minutes, or after a restart. */
+function withPoints(source, points, haveGap) {
+  const keep = (episode) => {
+    const own = spliced(episode.points, around(episode, points, EPISODE_MARGIN_SECONDS));
+    return { ...episode, points: own.slice(-EPISODE_POINTS_KEPT) };
   };
-  return { ...report, pools: report.pools.map(extend) };
+  return { ...source, points, haveGap, episodes: source.episodes.map(keep) };
+}
+
+function around({ start, end }, points, margin) {
+  return points.filter(({ time }) => time >= start - margin && time <= (end ?? Infinity) + margin);
 }
 
 /** The service converts times from its monotonic clock, so one moment reads a little differently in each report. */
-function withId(episode, known) {
-  const same = known?.find(({ start }) => Math.abs(start - episode.start) < 0.1);
-  return { ...episode, id: same?.id ?? episode.start.toFixed(1) };
+function isSameStart(a, b) {
+  return Math.abs(a.start - b.start) < 0.1;
+}
+
+function episodeId({ start }) {
+  return start.toFixed(1);
 }
 
 /** `points`, with `fresh` in place of those from the same seconds. */
@@ -81,10 +101,13 @@ function flows(now, before, elapsed) {
   };
 }
 
+function recentPoints(points) {
+  return points.slice(-2 * RECENT_SECONDS).filter(({ time }) => time > points.at(-1).time - RECENT_SECONDS + 0.5);
+}
+
 /** The pool now, as a point. Its levels are the report's own, so that they agree with the lists. */
 function present({ stats, points }) {
-  const end = points.at(-1).time;
-  const recent = points.slice(-2 * RECENT_SECONDS).filter(({ time }) => time > end - RECENT_SECONDS + 0.5);
+  const recent = recentPoints(points);
   const counted = recent.filter((point) => point.finished != null);
   const mean = (field) => [field, counted.length ? sum(counted, (point) => point[field]) / counted.length : null];
   const waits = [levels(stats), ...recent].map((point) => point.wait_seconds).filter((wait) => wait != null);

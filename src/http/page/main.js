@@ -41,21 +41,27 @@ function drawHeader(report) {
   pauseButton.textContent = paused ? "Resume" : "Pause";
   pauseButton.disabled = !report;
   const dated = report && `These figures are from ${clock(report.time)}.`;
-  const notice = (id, heading, ...rest) => el("p.notice", { id }, el("b", heading), " ", line(rest, " "));
+  const notice = (id, heading, ...rest) =>
+    el("p.notice", { id, "data-key": id }, el("b", heading), " ", line(rest, " "));
   const lines = [
     paused && notice("paused", "Paused.", dated, !outage && "Recording goes on."),
     outage &&
       notice("outage", outage.fault, !paused && dated, outage.remedy ?? (!paused && !outage.isSlow && "Retrying.")),
+    newProcess && newProcessNotice(latest),
     missing && notice("missing", missing),
   ];
   patch(notices, lines.filter(Boolean));
   if (!report) return;
 
-  const troubled = report.pools.filter(({ health }) => health.rank >= RANK.delayed).length;
+  const { sources, process, uptime_seconds: uptime } = report;
+  const troubled = sources.filter(({ health }) => health.rank >= RANK.delayed).length;
   const attention = troubled > 0 && el("b.bad", ` · ${troubled} ${troubled === 1 ? "needs" : "need"} attention`);
-  patch(summaryLine, [el("span", `${location.host} · ${plural(report.pools.length, "pool")}`, attention)]);
+  const pools = sources.filter(({ kind }) => kind === "pool").length;
+  const started = process.start && `Process ${process.pid}, started ${clock(process.start)}`;
+  const facts = line([process.host, uptime != null && `up ${roughly(uptime)}`, plural(pools, "pool")]);
+  patch(summaryLine, [el("span.name", { title: started }, facts, attention)]);
   timeLine.textContent = clock(report.time);
-  document.title = `${troubled ? `(${troubled}) ` : ""}Pools on ${location.host}`;
+  document.title = `${troubled ? `(${troubled}) ` : ""}Pools on ${process.host}`;
 }
 
 function draw() {
@@ -68,25 +74,49 @@ function draw() {
   if (report && !outage) loadHistory(report);
 }
 
-/** Fills in the past of the open cards, one after another. */
+/** Whether it got any. */
+async function loadPoints(source, { process }) {
+  const { name, kind } = source;
+  const { data } = await ask(`?${new URLSearchParams({ history: name, ...(kind !== "pool" && { kind }) })}`);
+  // The answer may come from a process that has just taken over the address.
+  if (!data || data.process?.id !== process.id) return false;
+  for (const report of [latest, shownReport()].filter((each) => each.process.id === process.id)) {
+    const own = report.sources.find((each) => sourceKey(each) === sourceKey(source));
+    const until = data.history.filter(({ time }) => time <= report.time);
+    if (own) Object.assign(own, withPoints(own, spliced(own.points, until), false));
+  }
+  return true;
+}
+
+async function loadRecordedPoints({ recordId }) {
+  const { data } = await ask(`?${new URLSearchParams({ earlier: recordId })}`);
+  if (data) recordedPoints.set(recordId, data.history);
+  return data != null;
+}
+
+/** Fills in the past of the open cards and episodes, one after another. */
 async function loadHistory(report) {
-  const wanting = report.pools.filter(({ name, haveGap }) => haveGap && foldChoices.get(poolKey(name)));
-  if (isLoadingHistory || wanting.length === 0) return;
+  if (isLoadingHistory) return;
   isLoadingHistory = true;
   let hasLoaded = false;
-  for (const { name } of wanting) {
-    const { data } = await ask(`?${new URLSearchParams({ history: name })}`);
-    if (!data) continue;
-    for (const each of [latest, shownReport()]) {
-      const pool = each.pools.find((pool) => pool.name === name);
-      const until = data.history.filter(({ time }) => time <= each.time);
-      if (pool) Object.assign(pool, { points: spliced(pool.points, until), haveGap: false });
-    }
-    hasLoaded = true;
+  // A pause can hold the report of a process that has gone.
+  for (const source of report.process.id === latest.process.id ? report.sources : []) {
+    if (source.haveGap && foldChoices.get(sourceKey(source)) && (await loadPoints(source, report))) hasLoaded = true;
+  }
+  for (const episode of report.earlierEpisodes.filter(({ recordId }) => recordId && !recordedPoints.has(recordId))) {
+    if (foldChoices.get(episodeKey(episode)) && (await loadRecordedPoints(episode))) hasLoaded = true;
   }
   // While the flag is still set, so that a request that failed waits for the next poll.
   if (hasLoaded) draw();
   isLoadingHistory = false;
+}
+
+function takeIn(data) {
+  const previous = latest;
+  latest = digest(data, previous);
+  noteProcess(latest, previous);
+  if (previous?.process.id !== latest.process.id) attempt = null;
+  if (!paused) openWorstCards(latest.sources);
 }
 
 async function poll(pause) {
@@ -99,8 +129,7 @@ async function poll(pause) {
   setTimeout(poll, pause, POLL_MS);
   outage = data ? null : fault;
   const isFirst = data && !latest;
-  if (data) latest = withHealth(withHistory(data, latest), latest);
-  if (data && !paused) openWorstCards(latest.pools);
+  if (data) takeIn(data);
   if (isFirst || (missing && !addressed(shownReport()).missing)) goToAddress();
   else draw();
 }
@@ -110,7 +139,7 @@ function goToAddress() {
   const target = addressed(shownReport());
   missing = target.missing;
   if (target.keys.length > 0) {
-    for (const input of main.querySelectorAll("input")) input.value = "";
+    for (const input of main.querySelectorAll("nav input")) input.value = "";
     filter = "";
   }
   target.keys.forEach((key) => foldChoices.set(key, true));
@@ -125,8 +154,9 @@ function showCopied(key) {
 
 addEventListener("hashchange", goToAddress);
 
-main.addEventListener("click", (event) => {
-  const [summary, link, copy] = ["summary", "a", ".copy"].map((selector) => event.target.closest(selector));
+addEventListener("click", (event) => {
+  const selectors = ["summary", "a", ".copy", "[data-change]", "#dismiss"];
+  const [summary, link, copy, change, dismiss] = selectors.map((selector) => event.target.closest(selector));
   if (summary) {
     event.preventDefault();
     foldChoices.set(summary.parentNode.dataset.key, !summary.parentNode.open);
@@ -138,6 +168,15 @@ main.addEventListener("click", (event) => {
   } else if (copy && copyText(copy.dataset.text)) {
     showCopied(copy.dataset.key);
     setTimeout(showCopied, COPIED_MS, null);
+  } else if (change) {
+    makeChange(change.dataset.key, JSON.parse(change.dataset.change));
+  } else if (dismiss) {
+    newProcess = null;
+    draw();
+    pauseButton.focus();
+  } else if (!event.target.closest(".plot")) {
+    // On a click and not on a touch, so that scrolling on to the next chart keeps the second.
+    moveCursor(null);
   }
 });
 
@@ -146,38 +185,39 @@ main.addEventListener("input", ({ target }) => {
   draw();
 });
 
-function poolAround(node) {
-  return shownReport().pools.find(({ name }) => poolKey(name) === node.closest(".pool").dataset.key);
-}
-
 function moveCursor(to) {
-  if (to?.name === cursor?.name && to?.time === cursor?.time) return;
+  if (to?.key === cursor?.key && to?.time === cursor?.time) return;
   cursor = to;
   draw();
 }
 
-/** Whether the pointer put the cursor where it is. One that keys or a tap put there stays when the mouse moves. */
-let isPointing = false;
-
 function followPointer({ type, target, clientX, pointerType }) {
-  const box = target.closest(".plot")?.getBoundingClientRect();
-  if (box) moveCursor(cursorAt(poolAround(target), (clientX - box.left) / box.width));
-  else if (isPointing || type === "pointerdown") moveCursor(null);
+  const [box, wasPointing] = [target.closest(".plot")?.getBoundingClientRect(), isPointing];
   isPointing = box != null && pointerType === "mouse";
+  if (box) moveCursor(cursorAt(target.closest(".charts").dataset.key, (clientX - box.left) / box.width));
+  else if (wasPointing) moveCursor(null);
 }
+
+// A finger that lands on a chart to scroll the page has not picked a second.
+let cursorBeforeTouch = null;
+main.addEventListener("pointerdown", () => (cursorBeforeTouch = cursor));
+main.addEventListener("pointercancel", () => moveCursor(cursorBeforeTouch));
 for (const type of ["pointerdown", "pointermove", "pointerleave"]) main.addEventListener(type, followPointer);
 
 main.addEventListener("keydown", (event) => {
   const isOurs = event.target.matches(".charts") && !(event.altKey || event.ctrlKey || event.metaKey);
-  const to = isOurs ? cursorAfter(poolAround(event.target), event) : undefined;
+  const to = isOurs ? cursorAfter(event.target.dataset.key, event) : undefined;
   if (to === undefined) return;
   event.preventDefault();
   isPointing = false;
   moveCursor(to);
 });
 
+// The browser does not scroll to something tall while any of it is in view.
+addEventListener("keydown", ({ key }) => key === "Tab" && requestAnimationFrame(uncoverFocus));
+
 main.addEventListener("focusin", ({ target }) => {
-  if (cursor && !target.matches(".charts")) moveCursor(null);
+  if (cursor && !target.matches(".charts, .back")) moveCursor(null);
 });
 
 pauseButton.addEventListener("click", () => {

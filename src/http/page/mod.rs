@@ -11,16 +11,20 @@ const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
     include_str!("format.js"),
-    include_str!("source.js"),
+    include_str!("service.js"),
     include_str!("history.js"),
     include_str!("health.js"),
     include_str!("place.js"),
     include_str!("charts.js"),
     include_str!("tables.js"),
     include_str!("stacks.js"),
+    include_str!("changes.js"),
     include_str!("findings.js"),
     include_str!("episodes.js"),
+    include_str!("processes.js"),
     include_str!("pool.js"),
+    include_str!("executor.js"),
+    include_str!("overview.js"),
     include_str!("main.js"),
 );
 

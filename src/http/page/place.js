@@ -1,42 +1,50 @@
-// The reader's place: the address of a pool or an episode, and keeping what is being read where it is.
+// The reader's place: the address of a source or an episode, and keeping what is being read where it is.
 
 /** How far the start in an episode's address may be from the start that the service gives now. */
 const ADDRESS_SLACK_SECONDS = 2;
+const HEADER_GAP_PX = 8;
 
-function poolKey(name) {
-  return keyOf("pool", name);
+/** Sources of different kinds may share a name. */
+function sourceKey({ kind, name }) {
+  return keyOf(kind, name);
 }
 
-function episodeKey(name, episode) {
-  return keyOf("episode", name, episode.id);
+function episodeKey({ source, id, process }) {
+  // A pool's episode in this process is the plain case. Others could share its name and start.
+  const rest = source.kind === "pool" && !process ? [] : [source.kind, process?.id];
+  return keyOf("episode", source.name, id, ...rest);
 }
 
-function address(name, episode) {
-  return `#${new URLSearchParams({ pool: name, ...(episode && { episode: episode.id }) })}`;
+/** It names no process, so it still leads to its episode after a restart. */
+function address({ kind, name }, episode) {
+  return `#${new URLSearchParams({ [kind]: name, ...(episode && { episode: episode.id }) })}`;
 }
 
 /** The keys of the folds that lead to what the page's address names, and in words what of it is `missing`. */
-function addressed({ pools }) {
+function addressed({ sources, earlierEpisodes }) {
   const wanted = new URLSearchParams(location.hash.slice(1));
-  if (!wanted.has("pool")) return { keys: [] };
-  const pool = pools.find(({ name }) => name === wanted.get("pool"));
-  if (!pool) return { keys: [], missing: `There is no pool named “${wanted.get("pool")}” here.` };
-  if (!wanted.has("episode")) return { keys: [poolKey(pool.name)] };
+  const kind = Object.keys(KINDS).find((each) => wanted.has(each));
+  if (!kind) return { keys: [] };
+  const key = sourceKey({ kind, name: wanted.get(kind) });
+  // A dashboard has only the label `pool` to make a link from, for executors too.
+  const namesakes = sources.filter(({ name }) => name === wanted.get(kind));
+  const source = namesakes.find((each) => each.kind === kind) ?? (kind === "pool" ? namesakes[0] : null);
   const distance = ({ start }) => Math.abs(start - wanted.get("episode"));
-  const [episode] = pool.episodes
-    .filter((each) => distance(each) < ADDRESS_SLACK_SECONDS)
+  const [episode] = [...(source?.episodes ?? []), ...earlierEpisodes]
+    .filter((each) => sourceKey(each.source) === key && distance(each) < ADDRESS_SLACK_SECONDS)
     .sort((a, b) => distance(a) - distance(b));
-  if (episode) return { keys: [poolKey(pool.name), episodeKey(pool.name, episode)] };
-  const missing = "That episode is not kept. A pool remembers its last 16, until the process ends.";
-  return { keys: [poolKey(pool.name)], missing };
+  if (episode) return { keys: [episode.process ? processKey(episode.process) : key, episodeKey(episode)] };
+  if (!source) return { keys: [], missing: `There is no ${KINDS[kind].noun} named “${wanted.get(kind)}” here.` };
+  const missing = "That episode is not kept. It is too old, or its process ended with no record.";
+  return { keys: [sourceKey(source)], missing: wanted.has("episode") && missing };
 }
 
 function focusFold(key) {
   const summary = document.querySelector(`details[data-key="${CSS.escape(key)}"] > summary`);
   summary.focus({ preventScroll: true });
   // An episode comes with its pool's name and charts if they leave it half of the window.
-  const [own, card] = [summary, summary.closest(".pool")].map((node) => node.getBoundingClientRect().top);
-  scrollBy(0, (own - card < innerHeight / 2 ? card : own) - headerBottom() - 8);
+  const [own, card] = [summary, summary.closest(".card")].map((node) => node.getBoundingClientRect().top);
+  scrollBy(0, (own - card < innerHeight / 2 ? card : own) - headerBottom() - HEADER_GAP_PX);
 }
 
 function headerBottom() {
@@ -63,10 +71,18 @@ function keepingPlace(change) {
   ) {
     anchors.push([node, top(node)]);
   }
-  const section = focused.closest(".pool, .lately");
+  const section = focused.closest(".card, .lately");
   change();
   // What had the focus may be gone, such as the button of a finding that has ended.
   if (!focused.isConnected) section?.querySelector("summary, a")?.focus({ preventScroll: true });
   const [anchor, before] = anchors.find(([node]) => node.isConnected) ?? [];
   if (anchor && Math.abs(top(anchor) - before) >= 1) scrollBy(0, top(anchor) - before);
+  // A notice makes the header taller. The browser scrolls the focus into view below this padding.
+  document.documentElement.style.scrollPaddingTop = `${headerBottom() + HEADER_GAP_PX}px`;
+  if (isReadingFocused && focused.isConnected) uncoverFocus();
+}
+
+function uncoverFocus() {
+  const hidden = headerBottom() - document.activeElement.getBoundingClientRect().top;
+  if (document.activeElement.matches("main *") && hidden > 0) scrollBy(0, -hidden - HEADER_GAP_PX);
 }

@@ -1,30 +1,62 @@
-// The pools' cards: what is wrong first, then the charts, then the detail.
+// What is particular to a pool on its card.
 
-/** With more pools than this there is a filter, and only this many troubled ones open by themselves. */
-const MOST_OPEN_CARDS = 8;
-/** A pool keeps its place in the order for this long after it improves, so that the page does not jump about. */
-const CALM_DOWN_SECONDS = 10;
+const POOL_CHARTS = [
+  {
+    title: "Threads",
+    format: amount,
+    least: 1,
+    headline: (point) => [amount(point.busy), `of ${amount(point.size)} busy`],
+    series: [
+      ["busy", "busy", "blue.filled"],
+      ["threads", "alive", "teal"],
+      ["size", "limit", "limit"],
+    ],
+  },
+  {
+    title: "Queue",
+    format: amount,
+    least: 4,
+    headline: (point) => [amount(point.queued), point.capacity ? `of ${amount(point.capacity)} queued` : "queued"],
+    series: [
+      ["queued", "queued", "amber.filled"],
+      ["held", "held by a limit or key", "violet.rare"],
+      ["capacity", "capacity", "limit"],
+    ],
+  },
+  {
+    title: "Throughput",
+    format: rate,
+    least: 1,
+    headline: (point) => [rate(point.finished), "finished"],
+    series: [
+      ["finished", "finished", "teal.filled"],
+      ["failed", "of them failed", "red.rare"],
+      ["diverted", "left to the submitter", "violet.rare"],
+    ],
+  },
+  {
+    title: "Lost work",
+    format: rate,
+    least: 1,
+    headline: ({ rejected, dropped, finished, diverted }) => {
+      const lost = rejected == null ? null : rejected + dropped;
+      return [rate(lost), lost > 0 && `${percent(lost / sum([lost, finished, diverted]))} of tasks`];
+    },
+    series: [
+      ["rejected", "rejected", "red.filled"],
+      ["dropped", "evicted or expired", "amber.filled.rare"],
+    ],
+  },
+  {
+    title: "Wait for a worker",
+    format: duration,
+    least: 1e-3,
+    headline: (point) => [duration(point.wait_seconds), "longest"],
+    series: [["wait_seconds", "longest wait", "violet.filled"]],
+  },
+];
 
-/** Gives each pool its `health`, and the `standing` by which it is ordered. */
-function withHealth(report, previous) {
-  const standings = new Map(previous?.pools.map(({ name, standing }) => [name, standing]));
-  const judge = (pool) => {
-    const [now, held] = [health(pool, report.time), standings.get(pool.name)];
-    const isHeld = held?.rank > now.rank && Math.abs(report.time - held.time) < CALM_DOWN_SECONDS;
-    return { ...pool, health: now, standing: isHeld ? held : { rank: now.rank, time: report.time } };
-  };
-  return { ...report, pools: report.pools.map(judge).sort((a, b) => b.standing.rank - a.standing.rank) };
-}
-
-/** A card never closes by itself, since it may be being read. */
-function openWorstCards(pools) {
-  const least = pools.length > MOST_OPEN_CARDS ? RANK.recovered : RANK.well;
-  for (const { name, health } of pools.slice(0, MOST_OPEN_CARDS)) {
-    if (health.rank >= least && !foldChoices.has(poolKey(name))) foldChoices.set(poolKey(name), true);
-  }
-}
-
-function describe({ stats, config }) {
+function describePool({ stats, config }) {
   const alive = sum(Object.entries(stats.pools), ([state, count]) => (state === "terminated" ? 0 : count));
   const isEnding = !["running", "terminated"].includes(stats.state);
   return line([
@@ -35,50 +67,45 @@ function describe({ stats, config }) {
   ]);
 }
 
-function card(pool, { time, buckets }) {
-  const summary = [el("h2.name", pool.name), badge(pool.health), el("span.settings", describe(pool))];
-  return fold(`pool.is-${pool.health.tone}`, poolKey(pool.name), summary, () =>
-    el(
-      "div.body",
-      currentFindings(pool, time),
-      charts(pool),
-      episodeList(pool, time),
-      periodicJobs(pool, time),
-      taskNames(pool.stats, buckets),
-      activity(pool),
-    ),
-  );
+function lostCount({ rejected, evicted, expired }) {
+  return rejected + evicted + expired;
 }
 
-function chip({ name, health }) {
-  return el(
-    `a.chip.is-${health.tone}`,
-    { href: address(name), "data-key": poolKey(name) },
-    el("b.name", name),
-    el(`span.${health.tone}`, health.label),
-  );
+function poolCost({ lost, longest_wait_seconds: wait }) {
+  const [gone, failed] = [sum(lost, lostCount), sum(lost, (task) => task.failed)];
+  return line([
+    gone > 0 ? `${plural(gone, "task")} lost` : !failed && "nothing lost",
+    failed > 0 && `${plural(failed, "run")} failed`,
+    wait >= 0.01 && `waits up to ${duration(wait)}`,
+  ]);
 }
 
-function noPools() {
-  const hint = "A pool appears here as soon as it is built. If you expected one, check that it joined the ";
-  return el(
-    "div.empty",
-    el("h2", "No pools yet"),
-    el("p", hint, el("code", "Registry"), " that these routes were given."),
-  );
-}
-
-/** All that is below the header. `filter` is a part of the names to show. */
-function overview(report, filter) {
-  if (report.pools.length === 0) return [noPools()];
-  const pools = report.pools.filter(({ name }) => name.toLowerCase().includes(filter.trim().toLowerCase()));
-  const search = { type: "search", placeholder: "Filter by name", "aria-label": "Filter the pools by name" };
-  const index = el(
-    "nav",
-    { "aria-label": "Pools" },
-    (report.pools.length > MOST_OPEN_CARDS || filter !== "") && el("input", search),
-    el("div.chips", pools.length > 0 ? pools.map(chip) : el("p.faint", "No pool has that in its name.")),
-  );
-  const cards = pools.map((pool) => card(pool, report));
-  return [lately(report.pools, report.time), report.pools.length > 1 && index, ...cards].filter(Boolean);
-}
+const POOL = {
+  noun: "pool",
+  cost: poolCost,
+  describe: describePool,
+  health: poolHealth,
+  charts: POOL_CHARTS,
+  present,
+  recentFigures: "rates and the longest wait are",
+  charted: (point, pool) => ({
+    ...point,
+    capacity: pool?.stats.queue_capacity,
+    // A second's busy time is sampled, and can come to a little more than its workers had.
+    busy: Math.min(point.busy, Math.max(point.size, point.threads)),
+  }),
+  // Losses vary from one second to the next, so only whether there were any counts before the wait.
+  harm: ({ rejected, dropped, wait_seconds: wait, failed, queued, busy }) => [
+    rejected + dropped > 0,
+    wait,
+    failed,
+    queued,
+    busy,
+  ],
+  details: (pool, { time, buckets }) => [
+    incidentPanel(pool),
+    periodicJobs(pool, time),
+    taskNames(pool.stats, buckets),
+    activity(pool),
+  ],
+};

@@ -43,7 +43,10 @@ function stackList(stacks, owner) {
   const stackFold = (stack, at) => {
     // Their order changes with their counts, so the key goes by the headline, which two may share.
     const twins = stacks.slice(0, at).filter(({ headline }) => headline === stack.headline).length;
-    const threads = line([...stack.threads, stack.threads.length > 0 && stack.count > stack.threads.length && "…"], ", ");
+    const threads = line(
+      [...stack.threads, stack.threads.length > 0 && stack.count > stack.threads.length && "…"],
+      ", ",
+    );
     const summary = [el("code", stackTitle(stack)), el("span.faint.name", threads)];
     return fold("stack", keyOf(owner, stack.headline, twins), summary, () => el("ol", stackRows(stack).map(row)));
   };

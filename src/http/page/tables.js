@@ -74,8 +74,8 @@ function taskNames({ tasks }, bounds) {
   used.sort((a, b) => a.name.localeCompare(b.name));
   const ifAny = (column) => (used.some(column[2]) ? [column] : []);
   const lost = (task) => refusals(task).rejected + task.finished.evicted + task.finished.expired;
-  const late = (task) =>
-    sum(Object.entries(task.rejected), ([way, count]) => (way.startsWith("shutdown/") ? count : 0));
+  const refused = (ways) => (task) =>
+    sum(Object.entries(task.rejected), ([way, count]) => (ways.test(way) ? count : 0));
   const counts = [
     ["Running", "", (task) => task.running],
     ["Queued", "warn", (task) => task.queued],
@@ -85,10 +85,12 @@ function taskNames({ tasks }, bounds) {
     ...ifAny(["Interrupted", "warn", (task) => task.finished.interrupted]),
     ["Lost", "bad", lost],
     ...ifAny(["Rejected", "bad", (task) => refusals(task).rejected]),
+    ...ifAny(["Of them shed", "bad", refused(/^overloaded\/(returned|discarded)/)]),
+    ...ifAny(["Of them for a deadline", "bad", refused(/^deadline\/(returned|discarded)/)]),
     ...ifAny(["Evicted", "bad", (task) => task.finished.evicted]),
     ...ifAny(["Expired", "bad", (task) => task.finished.expired]),
     ...ifAny(["Left to the submitter", "warn", (task) => refusals(task).diverted]),
-    ...ifAny(["Refused after shutdown", "warn", late]),
+    ...ifAny(["Refused after shutdown", "warn", refused(/^shutdown\//)]),
   ];
   const times = [
     ["Mean run", ({ run_time: { count, sum_seconds } }) => duration(count ? sum_seconds / count : null)],
@@ -119,6 +121,7 @@ function taskList(kind, title, tasks, total, remark) {
   const note = line([isCut && `oldest ${tasks.length} of ${amount(total)}`, remark]);
   const name = (task) => [
     el("span", { title: task.thread && `on ${task.thread}` }, task.name),
+    task.tenant != null && [" ", el("span.label", "for ", el("span.tenant.name", task.tenant))],
     task.label != null && [" ", el("span.label.name", task.label)],
   ];
   const columns = [

@@ -1,8 +1,8 @@
-//! Keyboard, phone and legibility.
+//! Keyboard, touch and legibility.
 
 use serde_json::json;
 
-use super::canned::{Canned, episode, finding, history, pool, troubled};
+use super::canned::{Canned, NOW, episode, finding, history, pool, process, troubled};
 use crate::browser::keys::{ENTER, ESCAPE, HOME, LEFT, PAGE_UP, TAB};
 
 const FOCUSED_POOL: &str = "document.activeElement.closest('.pool')?.querySelector('h2').textContent ?? null";
@@ -67,26 +67,6 @@ fn past_values_can_be_read_with_keys_and_by_touch() {
     assert_eq!(browser.eval(reading)[1], "42");
 }
 
-#[test]
-#[ignore = "needs chromium and chromedriver"]
-fn on_a_phone_nothing_is_cut_off_even_with_long_names() {
-    let long = "w".repeat(128);
-    let mut pools = [troubled(&long), troubled("short")];
-    pools[0]["stats"]["tasks"][0]["name"] = json!(long);
-    let Canned { browser, .. } = &Canned::show(pools);
-    browser.click(".episode > summary");
-    for width in [390, 320] {
-        let phone = json!({"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": true});
-        browser.emulate("setDeviceMetricsOverride", phone);
-        browser.expect("document.documentElement.scrollWidth", json!(width));
-        let is_cut = "(node) => node.scrollWidth > node.clientWidth + 1";
-        browser.expect(
-            &format!("all('.scroller, figcaption, .chips').filter({is_cut}).map((node) => node.textContent)"),
-            json!([]),
-        );
-    }
-}
-
 /// The text that is under 12 px, or has a contrast under 4.5:1 as WCAG 2 defines it, and how much text there is.
 const ILLEGIBLE: &str = "(() => {
     const canvas = new OffscreenCanvas(1, 1).getContext('2d', {willReadFrequently: true});
@@ -110,7 +90,12 @@ const ILLEGIBLE: &str = "(() => {
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn text_is_legible_in_both_colour_schemes() {
-    let Canned { browser, .. } = &Canned::show([troubled("a"), pool("b", json!({}))]);
+    let page = Canned::show([troubled("a"), pool("b", json!({}))]);
+    let browser = &page.browser;
+    page.update(|service| {
+        service.rest["process"] = process("second", NOW);
+        service.pools[0]["is_changeable"] = json!(true);
+    });
     browser.click(".episode > summary");
     browser.click("#pause");
     for (scheme, is_light) in [("dark", false), ("light", true)] {

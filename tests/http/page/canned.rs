@@ -23,6 +23,12 @@ pub struct Service {
     pub time: f64,
     /// Each with its whole history, of which a report has the end.
     pub pools: Vec<Value>,
+    /// The other keys of the report.
+    pub rest: Value,
+    /// The history of any recorded episode.
+    pub recorded_history: Value,
+    /// The process that answers for histories, if it is not the one that reports.
+    pub histories_from: Option<Value>,
     pub is_hung: bool,
     /// An answer in place of the report.
     pub fault: Option<fn() -> Response>,
@@ -36,17 +42,25 @@ impl Service {
         if self.is_hung || self.fault.is_some() {
             return self.fault.map(|fault| fault());
         }
-        if let Some(name) = Query::<HashMap<String, String>>::try_from_uri(uri).unwrap().0.remove("history") {
+        let Query(mut query) = Query::<HashMap<String, String>>::try_from_uri(uri).unwrap();
+        if query.contains_key("earlier") {
+            return Some(Json(json!({"history": self.recorded_history})).into_response());
+        }
+        if let Some(name) = query.remove("history") {
             let history = &self.pools.iter().find(|pool| pool["name"] == name).unwrap()["history"];
             self.histories_sent.push(name);
-            return Some(Json(json!({"history": history})).into_response());
+            let process = self.histories_from.as_ref().unwrap_or(&self.rest["process"]);
+            return Some(Json(json!({"history": history, "process": process})).into_response());
         }
         let mut pools = self.pools.clone();
         for history in pools.iter_mut().map(|pool| pool["history"].as_array_mut().unwrap()) {
             history.drain(..history.len().saturating_sub(5));
         }
         self.reports_sent += 1;
-        Some(Json(json!({"time": self.time, "buckets": glasspool::BUCKETS, "pools": pools})).into_response())
+        let uptime = self.time - self.rest["process"]["start"].as_f64().unwrap();
+        let report =
+            json!({"time": self.time, "uptime_seconds": uptime, "buckets": glasspool::BUCKETS, "pools": pools});
+        Some(Json(with(report, self.rest.clone())).into_response())
     }
 
     /// Lets time pass, in which each second of every pool is calm but for `change`.
@@ -68,7 +82,10 @@ pub struct Canned {
 
 impl Canned {
     pub fn show(pools: impl IntoIterator<Item = Value>) -> Self {
-        let service = Arc::new(Mutex::new(Service { time: NOW, pools: Vec::from_iter(pools), ..Service::default() }));
+        let rest = json!({"process": process("first", NOW - 7500.0), "executors": [], "changes": [], "record": null,
+                          "earlier": {"episodes": [], "changes": []}});
+        let service = Service { time: NOW, pools: Vec::from_iter(pools), rest, ..Service::default() };
+        let service = Arc::new(Mutex::new(service));
         let shared = service.clone();
         let intercept = move |request: Request, next: Next| {
             let answer = (request.uri().path() == "/pools.json").then(|| shared.lock().unwrap().answer(request.uri()));
@@ -110,6 +127,11 @@ pub fn with(mut base: Value, change: Value) -> Value {
     let (true, Value::Object(fields)) = (base.is_object(), &change) else { return change };
     fields.iter().for_each(|(key, value)| base[key] = with(base[key].take(), value.clone()));
     base
+}
+
+/// As in a container, every process has the same pid.
+pub fn process(id: &str, start: f64) -> Value {
+    json!({"id": id, "pid": 1, "host": "web-1", "start": start})
 }
 
 pub fn point(time: f64) -> Value {

@@ -6,5 +6,7 @@ mod connection;
 mod figures;
 mod live;
 mod past;
+mod phone;
+mod processes;
 mod sharing;
 mod stacks;

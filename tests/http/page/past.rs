@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::canned::{Canned, NOW, episode, history, pool, with};
+use super::canned::{Canned, NOW, episode, finding, history, pool, with};
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
@@ -57,6 +57,45 @@ fn each_episode_has_its_own_counts_and_its_own_incident() {
         browser.eval("[all('.episode[open]').length, document.body.textContent.includes('9,999')]"),
         json!([2, false])
     );
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_short_episode_opens_on_charts_of_its_own_and_keeps_them_past_ten_minutes() {
+    let mut seconds = history([544, 540], json!({"rejected": 4, "wait_seconds": 1.0}));
+    seconds[57]["wait_seconds"] = json!(2.5);
+    let page = Canned::show([pool("orders", json!({"episodes": [episode(545, Some(540), 20)], "history": seconds}))]);
+    let browser = &page.browser;
+    browser.click(".episode > summary");
+    let widths = "all('.chart:first-child .band').map((band) => Math.round(band.getBBox().width))";
+    browser.expect(widths, json!([1, 14]));
+    let own = "texts('.episode :is(.moment b, .chart:last-child :is(figcaption b, .axis span))')";
+    let expected = json!(["At its worst, 15 Jun 2025, 16:57:38 CEST", "2.5 s", "16:57:20", "16:57:37", "16:57:55"]);
+    browser.expect(own, expected.clone());
+
+    page.update(|service| service.advance(100, json!({})));
+    browser.expect(widths, json!([14]));
+    assert_eq!(browser.eval(own), expected);
+    browser.click(".episode .plot");
+    browser.expect("texts('.moment b').map((moment) => moment.slice(0, 5))", json!(["Now", "At 15"]));
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_pool_that_recovers_does_not_lose_work_on_the_way_and_ends_up_well() {
+    let losing = json!({"findings": [finding("load_surged", "More.")], "episodes": [episode(20, None, 40)],
+                        "history": history([20, 0], json!({"rejected": 2, "failed": 1}))});
+    let page = Canned::show([pool("orders", losing)]);
+    let state = || page.browser.eval("((badge) => [badge.textContent, badge.classList[1]])(all('.pool .badge')[0])");
+
+    page.update(|service| (service.pools[0]["findings"] = json!([]), service.advance(1, json!({"rejected": 1}))).1);
+    assert_eq!(state(), json!(["Recovering", "warn"]));
+    page.update(|service| service.advance(1, json!({"rejected": 1})));
+    assert_eq!(state(), json!(["Losing work", "bad"]), "it has lost more since its finding ended");
+    page.update(|service| (service.pools[0]["episodes"][0]["end"] = json!(NOW + 2.0), service.advance(1, json!({}))).1);
+    assert_eq!(state(), json!(["Recovered", "good"]));
+    assert_eq!(page.browser.eval("[all('.pool.is-good').length, document.title]"), json!([1, "Pools on web-1"]));
 }
 
 #[test]

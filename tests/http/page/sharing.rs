@@ -30,7 +30,7 @@ fn an_address_opens_on_its_pool_or_episode_or_says_that_it_is_gone() {
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
-fn a_finding_and_an_episode_are_copied_with_their_pool_host_and_time() {
+fn a_finding_and_an_episode_are_copied_with_their_pool_host_time_and_a_link_to_the_episode() {
     let Canned { browser, host, .. } = &Canned::show([troubled("orders")]);
     let (host, surge) = (
         host.address,
@@ -40,15 +40,15 @@ fn a_finding_and_an_episode_are_copied_with_their_pool_host_and_time() {
     browser.click(".finding .copy");
     let text = browser.clipboard();
     assert!(
-        text.starts_with(&format!("Pool \"orders\" on {host}, 2025-06-15 15:06:40 UTC\n{surge}\nsaturated: ")),
+        text.starts_with(&format!("Pool \"orders\" on web-1, 2025-06-15 15:06:40 UTC\n{surge}\nsaturated: ")),
         "{text}"
     );
-    assert!(text.ends_with(&format!("\nhttp://{host}/pools#pool=orders")), "{text}");
+    assert!(text.ends_with(&format!("\nhttp://{host}/pools#pool=orders&episode=1749999980.0")), "{text}");
 
     browser.click(".episode:nth-of-type(2) > summary");
     browser.click(".episode .copy");
     let expected = format!(
-        "Pool \"orders\" on {host}, from 2025-06-15 15:01:40 UTC to 2025-06-15 15:02:40 UTC\n\
+        "Pool \"orders\" on web-1, from 2025-06-15 15:01:40 UTC to 2025-06-15 15:02:40 UTC\n\
          503 tasks lost · waits up to 2.5 s\n  \"checkout\": 500 rejected, 3 expired\nworkers held by: checkout 100%\n\
          {surge}\nhttp://{host}/pools#pool=orders&episode=1749999700.0"
     );
