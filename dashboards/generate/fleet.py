@@ -4,7 +4,7 @@ import queries as q
 import verdict
 from causes import RUNBOOK_LINKS, causes_table
 from findings import CAUSE_MAPPINGS, HARM_MAPPINGS, Harm
-from layout import ROW_LINKS, SERIES_LINKS, dashboard
+from layout import PAGE_LINKS, PAGE_VARIABLES, ROW_LINKS, SERIES_LINKS, dashboard
 from panels import POOL_LEGEND, filled, graph, sized, stat, table, thresholds, timeline
 
 
@@ -44,8 +44,8 @@ RANKING = causes_table(
     about=f"Every live pool on every instance, with its first finding. {verdict.HARM_SCALE}",
     order=["Harm", "Pool", "Instance", "Cause", "Task", "Threads to try", "Runbook"],
     wide=["Pool", "Instance", "Cause"],
-    links=[*ROW_LINKS, *RUNBOOK_LINKS],
-    linked=["Pool", "Runbook"],
+    links=[*ROW_LINKS, *PAGE_LINKS, *RUNBOOK_LINKS],
+    linked=["Pool", "Instance", "Runbook"],
     overrides=[filled("Harm")],
 )
 
@@ -77,8 +77,8 @@ TABLE = table(
     order=["Harm", "Pool", "Instance", *FIGURES],
     wide=["Pool", "Instance"],
     width=120,
-    links=ROW_LINKS,
-    linked=["Pool"],
+    links=[*ROW_LINKS, *PAGE_LINKS],
+    linked=["Pool", "Instance"],
     mappings=HARM_MAPPINGS,
     mapped=["Harm"],
     overrides=[filled("Harm")],
@@ -113,4 +113,5 @@ DASHBOARD = dashboard(
     "Fleet",
     "Every pool on every instance, ranked by harm, with its cause.",
     [HEADLINES, [sized(RANKING, height=12)], [sized(TIMELINE, height=8)], "Symptoms", SYMPTOMS, [sized(TABLE, height=14)]],
+    variables=PAGE_VARIABLES,
 )

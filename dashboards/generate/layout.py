@@ -32,6 +32,9 @@ def runbook_link(number: str) -> dict:
     return _link("Open the runbook", "link", url=f"/d/{TAG}-runbook?viewPanel=${{{number}}}", targetBlank=True)
 
 
+# An instance's label is the address that Prometheus scrapes, which is where the page is served too.
+_PAGE = "${page_scheme}://${__data.fields.Instance}${page_path:raw}#pool=${__data.fields.pool:percentencode}"
+PAGE_LINKS = [_link("Open this instance's live page", "link", url=_PAGE, targetBlank=True)]
 SERIES_LINKS = [_pool_link("__field.labels")]
 ROW_LINKS = [_pool_link("__data.fields", instance="Instance")]
 
@@ -53,6 +56,18 @@ def _label_variable(name: str, within: list[str], offer_all: bool = True, metric
         "includeAll": offer_all,
         **(everything if offer_all else {}),
     }
+
+
+def _text_variable(name: str, label: str, default: str, description: str) -> dict:
+    current = {"text": default, "value": default}
+    return {"type": "textbox", "name": name, "label": label, "description": description, "query": default, "current": current}
+
+
+# For a dashboard that has PAGE_LINKS.
+PAGE_VARIABLES = (
+    _text_variable("page_scheme", "Page scheme", "http", "For links to the instances' live pages: http or https."),
+    _text_variable("page_path", "Page path", "/pools", "Where each instance serves its live page, with any prefix."),
+)
 
 
 def _variables(one_pool: bool) -> list[dict]:
@@ -114,6 +129,7 @@ def dashboard(
     contents: list[str | list[dict]],
     *,
     annotations: tuple[dict, ...] = (),
+    variables: tuple[dict, ...] = (),
     one_pool: bool = False,
 ) -> dict:
     """In `contents`, a string is a heading and a list is a line of panels that share the width."""
@@ -128,7 +144,7 @@ def dashboard(
         "time": {"from": "now-1h", "to": "now"},
         "refresh": "30s",
         "links": [_link(TAG, "dashboards", tags=[TAG], includeVars=True, keepTime=True)],
-        "templating": {"list": _variables(one_pool)},
+        "templating": {"list": [*_variables(one_pool), *variables]},
         "annotations": {"list": list(annotations)},
         "panels": _grid(contents),
     }

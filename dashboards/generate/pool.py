@@ -5,7 +5,7 @@ import queries as q
 import verdict
 from causes import RUNBOOK_LINKS, causes_table
 from findings import CAUSE_MAPPINGS, HARM_MAPPINGS, HEALTHY, NUMBER
-from layout import INCIDENT_RECORDED, SETTINGS_CHANGED, dashboard, runbook_link
+from layout import INCIDENT_RECORDED, PAGE_LINKS, PAGE_VARIABLES, SETTINGS_CHANGED, dashboard, runbook_link
 from panels import USUAL, filled, graph, sized, stat, thresholds, timeline
 
 HARM = stat(
@@ -22,11 +22,11 @@ CAUSES = causes_table(
     "What is wrong now, causes first",
     {"Cause": verdict.with_task_and_size(verdict.EVERY_CAUSE)},
     {},
-    about="The pool's own findings. The instance's /pools page has the evidence and the call sites.",
+    about="The pool's own findings. Click an instance for its live page, which has the evidence and the stacks.",
     order=["Cause", "Task", "Threads to try", "Runbook", "Instance"],
     wide=["Cause", "Task", "Instance"],
-    links=RUNBOOK_LINKS,
-    linked=["Runbook"],
+    links=[*RUNBOOK_LINKS, *PAGE_LINKS],
+    linked=["Runbook", "Instance"],
     overrides=[filled("Cause")],
 )
 
@@ -155,5 +155,6 @@ DASHBOARD = dashboard(
         *pool_detail.CONTENTS,
     ],
     annotations=(SETTINGS_CHANGED, INCIDENT_RECORDED),
+    variables=PAGE_VARIABLES,
     one_pool=True,
 )
