@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,9 +13,9 @@ use crate::diagnosis::awaited_locks;
 use crate::diagnosis::thresholds::{LISTED, stall, threads::ONE_LOCK};
 use crate::engine::{Engine, evidence};
 use crate::label::FindingCode;
-use crate::raw::{self, Activity, Call, ThreadProbe};
+use crate::raw::{self, Activity, FutexKind, ThreadProbe};
 use crate::snapshot::{WorkerSample, WorkerSamples};
-use crate::stacks::{Origin, StackReader, Trace};
+use crate::stacks::{Primitive, Stack, StackReader, Trace};
 
 /// A new finding gets this many readings a second apart. The gaps then double, up to the longest.
 const FIRST_READINGS: u32 = 3;
@@ -32,8 +33,6 @@ pub(super) struct StackSampler {
     codes: Vec<FindingCode>,
     readings: u32,
     due: Duration,
-    /// For each thread that has pointed to a lock that is long waited for: its CPU time when first seen, and when that was.
-    first_seen: HashMap<u32, (Duration, Duration)>,
 }
 
 impl StackSampler {
@@ -41,7 +40,7 @@ impl StackSampler {
         thread_local!(static SHARED: RefCell<Weak<Mutex<StackReader>>> = const { RefCell::new(Weak::new()) });
         let reader = SHARED.with_borrow(Weak::upgrade).unwrap_or_default();
         SHARED.set(Arc::downgrade(&reader));
-        Self { reader, codes: Vec::new(), readings: 0, due: Duration::ZERO, first_seen: HashMap::new() }
+        Self { reader, codes: Vec::new(), readings: 0, due: Duration::ZERO }
     }
 
     pub(super) fn reader(&self) -> Arc<Mutex<StackReader>> {
@@ -59,7 +58,7 @@ impl StackSampler {
         let shared = self.reader();
         let mut reader = shared.try_lock().filter(|_| start >= self.due)?;
         let (mut round, threads) = read(engine, &mut reader, sampler::WORKERS_AT_ONCE);
-        self.look_for_holders(&mut reader, &mut round, &threads);
+        look_for_holders(&mut reader, &mut round, &threads);
 
         self.readings += 1;
         let gap = self.readings.checked_sub(FIRST_READINGS).map_or(SHORTEST_GAP, |later| {
@@ -72,56 +71,53 @@ impl StackSampler {
         self.due = start + gap;
         Some(round)
     }
+}
 
-    /// `threads` are those of `round.busy`.
-    fn look_for_holders(
-        &mut self,
-        reader: &mut StackReader,
-        round: &mut WorkerSamples,
-        threads: &[Option<ThreadProbe>],
-    ) {
-        let mut locks = awaited_locks(&round.busy);
-        locks.truncate(LISTED);
-        for (sample, thread) in round.busy.iter_mut().zip(threads) {
-            sample.points_to = thread.map(|thread| locks_on_stack(reader, thread, &locks)).unwrap_or_default();
-        }
-        let before = std::mem::take(&mut self.first_seen);
-        if awaited_locks(round.busy.iter().filter(|sample| sample.age >= stall::SUSPECTED)).is_empty() {
-            return;
-        }
+/// `threads` are those of `round.busy`. The rest of the process is searched only for a lock that has long been waited for.
+pub(super) fn look_for_holders(reader: &mut StackReader, round: &mut WorkerSamples, threads: &[Option<ThreadProbe>]) {
+    // A writer waits at the second word of a `RwLock`, whose state is in the first.
+    let locks = Vec::from_iter(awaited_locks(&round.busy).into_iter().take(LISTED).map(|lock| lock - ONE_LOCK..=lock));
+    if locks.is_empty() {
+        return;
+    }
+    for (sample, thread) in round.busy.iter_mut().zip(threads) {
+        sample.points_to = thread.map(|thread| locks_held(reader, thread, sample, &locks)).unwrap_or_default();
+    }
+    if !awaited_locks(round.busy.iter().filter(|sample| sample.age >= stall::SUSPECTED)).is_empty() {
         let is_outside = |other: &ThreadProbe| threads.iter().flatten().all(|own| own.id() != other.id());
-        for thread in raw::threads().into_iter().filter(is_outside).take(THREADS_SEARCHED) {
-            let (Some(cpu_time), first) = (thread.cpu_time(), before.get(&thread.id()).copied()) else { continue };
-            let (then, since) = first.unwrap_or((cpu_time, round.at));
-            // One that has run while the lock was stuck is taken to be busy with something else.
-            let sample = (then == cpu_time).then(|| outsider(reader, thread, &locks)).flatten();
-            self.first_seen.extend((first.is_some() || sample.is_some()).then_some((thread.id(), (then, since))));
-            round.outsiders.extend(sample.map(|sample| WorkerSample { age: round.at - since, ..sample }));
-        }
+        let outside = raw::threads().into_iter().filter(is_outside).take(THREADS_SEARCHED);
+        round.outsiders = outside.filter_map(|thread| outsider(reader, thread, &locks)).take(LISTED).collect();
     }
 }
 
-fn locks_on_stack(reader: &mut StackReader, thread: ThreadProbe, locks: &[u64]) -> Vec<u64> {
-    // A writer waits at the second word of a `RwLock`, and a guard points to the first.
-    locks.iter().copied().filter(|&lock| reader.points_into(thread, lock - ONE_LOCK..=lock)).collect()
+/// `sample` is of `thread`, with its stack.
+fn locks_held(
+    reader: &mut StackReader,
+    thread: ThreadProbe,
+    sample: &WorkerSample,
+    locks: &[RangeInclusive<u64>],
+) -> Vec<u64> {
+    // With inlining, a stack may not show a condition variable, so any wait that could be one is taken for one.
+    let may_be_at_a_condvar = match sample.activity {
+        Some(Activity::Futex { kind: FutexKind::Park, .. }) => false,
+        Some(Activity::Futex { .. }) => {
+            !sample.stack.as_deref().and_then(Stack::primitive).is_some_and(Primitive::is_lock)
+        }
+        Some(Activity::Runnable | Activity::Blocked) | None => true,
+        Some(_) => false,
+    };
+    reader.guards(thread, locks, may_be_at_a_condvar).iter().map(|lock| *lock.end()).collect()
 }
 
-/// `None` unless `thread` points to one of `locks`, and is blocked in the program's own code.
-fn outsider(reader: &mut StackReader, thread: ThreadProbe, locks: &[u64]) -> Option<WorkerSample> {
-    let points_to = Some(locks_on_stack(reader, thread, locks)).filter(|locks| !locks.is_empty())?;
-    let activity = raw::activity(thread)?;
-    let is_working = match &activity {
-        Activity::Io(io) => io.call != Call::Accept,
-        Activity::Runnable => false,
-        // The main thread has pointers to all that it set up, and then mostly sleeps or joins.
-        _ => thread.id() != std::process::id(),
-    };
-    let trace = reader.read(thread).filter(|_| is_working)?;
-    let stack = reader.name(&[trace]).pop()?;
-    // An idle worker of some pool has only what its last task left there.
-    let has_own_code = stack.frames.iter().any(|frame| matches!(frame.origin, Origin::Own | Origin::Unknown));
-    let (thread, activity, stack) = (thread.name()?.into(), Some(activity), Some(Arc::new(stack)));
-    has_own_code.then(|| WorkerSample { thread, activity, stack, points_to, ..WorkerSample::default() })
+/// `None` unless `thread` waits for something while it holds one of `locks`.
+fn outsider(reader: &mut StackReader, thread: ThreadProbe, locks: &[RangeInclusive<u64>]) -> Option<WorkerSample> {
+    // Naming a stack costs far more, so it comes second.
+    let locks = Some(reader.guards(thread, locks, false)).filter(|locks| !locks.is_empty())?;
+    let (activity, trace) = (raw::activity(thread), reader.read(thread)?);
+    let stack = reader.name(&[trace]).pop().map(Arc::new);
+    let sample = WorkerSample { thread: thread.name()?.into(), activity, stack, ..WorkerSample::default() };
+    let points_to = locks_held(reader, thread, &sample, &locks);
+    (!points_to.is_empty()).then_some(WorkerSample { points_to, ..sample })
 }
 
 /// Samples up to `most` workers with their stacks, and gives the thread of each that is busy.

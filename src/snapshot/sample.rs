@@ -48,8 +48,7 @@ pub(crate) struct WorkerSamples {
     pub(crate) busy: Vec<WorkerSample>,
     /// Whether their stacks were asked for.
     pub(crate) has_stacks: bool,
-    /// Other threads that are blocked, and whose stacks point to a lock that the workers wait for. They have no task, and
-    /// their age is the time for which they are known not to have run.
+    /// Other threads that hold a lock that the workers wait for. They have no task and no age.
     pub(crate) outsiders: Vec<WorkerSample>,
 }
 
@@ -66,7 +65,7 @@ pub(crate) struct WorkerSample {
     /// Whether the pool knows what it waits for: another task, or room in a queue.
     pub(crate) waits_for_a_pool: bool,
     pub(crate) stack: Option<Arc<Stack>>,
-    /// Those of the locks that workers wait for to which its stack points, as it does if a guard is on it.
+    /// Those of the locks that workers wait for to which a live guard of its points.
     pub(crate) points_to: Vec<u64>,
 }
 

@@ -16,8 +16,8 @@ impl StackReader {
         None
     }
 
-    pub(crate) fn points_into(&mut self, _: ThreadProbe, _: RangeInclusive<u64>) -> bool {
-        false
+    pub(crate) fn guards(&mut self, _: ThreadProbe, _: &[RangeInclusive<u64>], _: bool) -> Vec<RangeInclusive<u64>> {
+        Vec::new()
     }
 
     pub(crate) fn sample(&mut self, threads: &[ThreadProbe]) -> Vec<Option<Trace>> {

@@ -46,8 +46,8 @@ pub(crate) fn awaited_locks<'a>(samples: impl IntoIterator<Item = &'a WorkerSamp
     distinct(samples.into_iter().filter_map(|sample| awaited_lock(sample, sample.stack.as_deref())))
 }
 
-/// Whether the thread's stack points to the lock, as a guard does, and it is not waiting for that lock itself.
-pub(super) fn may_hold(sample: &WorkerSample, lock: u64) -> bool {
+/// Whether the thread has a guard for the lock, and is not waiting to get it back after a condition variable.
+pub(super) fn holds(sample: &WorkerSample, lock: u64) -> bool {
     let waits_for_it = matches!(sample.activity, Some(Activity::Futex { address, .. }) if is_one_lock(address, lock));
     !waits_for_it && sample.points_to.iter().any(|&address| is_one_lock(address, lock))
 }

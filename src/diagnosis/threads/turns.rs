@@ -1,6 +1,6 @@
 //! Threads that take turns: at a lock, or at something else of which there are few.
 
-use super::locks::{Lock, awaited_lock, is_one_lock, may_hold};
+use super::locks::{Lock, awaited_lock, holds, is_one_lock};
 use super::places::{Place, main_place, thing};
 use super::tally;
 use crate::diagnosis::thresholds::contention::*;
@@ -96,8 +96,8 @@ impl<'a> Resource<'a> {
 
     /// The name of the tasks that hold it, and where they are meanwhile.
     ///
-    /// Tasks that merely run beside the waiters are not named. A holder is there whenever somebody waits, and either its
-    /// stack points to the lock or tasks of its name wait for it too.
+    /// Tasks that merely run beside the waiters are not named. A holder is there whenever somebody waits, and either it
+    /// has the lock's guard or tasks of its name wait for it too.
     pub(in crate::diagnosis) fn holder(
         self,
         rounds: &[&'a WorkerSamples],
@@ -106,10 +106,10 @@ impl<'a> Resource<'a> {
         let crowded = || rounds.iter().filter(|round| round.busy.iter().any(|sample| self.keeps_waiting(sample)));
         let samples = || crowded().flat_map(|round| &round.busy);
         let is_free = |sample: &WorkerSample, name: &str| !self.keeps_waiting(sample) && *sample.task == *name;
-        let points = |sample: &&WorkerSample| matches!(self.waiters, Waiters::At(lock) if may_hold(sample, lock));
-        let pointing = stacked.clone().filter(points);
+        let has_guard = |sample: &&WorkerSample| matches!(self.waiters, Waiters::At(lock) if holds(sample, lock));
+        let guarding = stacked.clone().filter(has_guard);
         let waiting = tally(samples().filter(|sample| self.keeps_waiting(sample)).map(|sample| &*sample.task));
-        let mut names = tally(pointing.clone().map(|sample| &*sample.task)).into_iter().chain(waiting);
+        let mut names = tally(guarding.clone().map(|sample| &*sample.task)).into_iter().chain(waiting);
         let (name, _) = names.find(|(name, _)| {
             let present = crowded().filter(|round| round.busy.iter().any(|sample| is_free(sample, name))).count();
             present as f64 >= HOLDER_PRESENCE * crowded().count() as f64
@@ -118,8 +118,8 @@ impl<'a> Resource<'a> {
         let free = |round: &WorkerSamples| round.busy.iter().filter(|sample| is_free(sample, name)).count();
         let tightest = crowded().filter(|round| free(round) <= self.holders.unwrap_or(1));
         let holding = tightest.flat_map(|round| &round.busy).filter(|sample| is_free(sample, name));
-        let is_any_pointing = pointing.clone().next().is_some();
-        let stacked = stacked.filter(|sample| is_free(sample, name) && (!is_any_pointing || points(sample)));
+        let shows_guards = guarding.clone().next().is_some();
+        let stacked = stacked.filter(|sample| is_free(sample, name) && (!shows_guards || has_guard(sample)));
         Some((name, main_place(holding, stacked)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::locks::{Lock, awaited_lock, distinct, is_one_lock, may_hold};
+use super::locks::{Lock, awaited_lock, distinct, holds, is_one_lock};
 use super::places::{Place, Wait, wait_of};
 use super::{stacks_of, tally};
 use crate::diagnosis::Finding;
@@ -128,30 +128,23 @@ impl<'a> Whereabouts<'a> {
 
     /// Whoever holds each of the locks is, for all that shows, waiting for another of them.
     fn is_deadlock(&self) -> bool {
-        let can_go_on = |(holder, _): &(&WorkerSample, _)| awaited_lock(holder, holder.stack.as_deref()).is_none();
-        self.locks.len() > 1 && !self.locks.iter().filter_map(|&lock| self.holder(lock)).any(|held| can_go_on(&held))
+        let may_be_released = |&lock: &u64| match self.holder(lock) {
+            Some(holder) => awaited_lock(holder, holder.stack.as_deref()).is_none(),
+            None => self.is_alone_elsewhere(lock),
+        };
+        self.locks.len() > 1 && !self.locks.iter().any(may_be_released)
     }
 
-    /// The one thread that fits, and why. A lock does not record its owner, so if several fit, none is named.
-    fn holder(&self, lock: u64) -> Option<(&'a WorkerSample, &'static str)> {
-        let waiters = || self.seen.iter().filter(|seen| seen.is_at(lock));
-        let shortest_wait = waiters().map(|seen| seen.usual.age).min()?;
-        let is_free = |sample: &&WorkerSample| awaited_lock(sample, sample.stack.as_deref()).is_none();
-        // A task that began after every waiter cannot have been first at the lock.
-        let workers = self.latest.into_iter().flat_map(|round| &round.busy).filter(is_free);
-        let since_stacks = |sample: &WorkerSample| {
-            self.seen.iter().find(|seen| seen.usual.worker == sample.worker).map_or(sample.age, |seen| seen.usual.age)
-        };
-        let workers = workers.filter(|sample| since_stacks(sample) >= shortest_wait);
-        let outsiders = self.latest.into_iter().flat_map(|round| &round.outsiders).filter(|one| !one.age.is_zero());
-        let pointing: Vec<_> = workers.chain(outsiders).filter(|sample| may_hold(sample, lock)).collect();
-        if !pointing.is_empty() {
-            return only(pointing).map(|holder| (holder, "it does not move, and its stack points to the lock"));
-        }
-        let has_a_waiters_name = |seen: &&Seen| waiters().any(|waiter| waiter.usual.task == seen.usual.task);
-        let alike = self.seen.iter().filter(|seen| seen.lock().is_none()).filter(has_a_waiters_name);
-        let holder = only(alike.map(|seen| seen.stacked.unwrap_or(seen.usual)).collect())?;
-        Some((holder, "it is the only task of that name that is not waiting for the lock"))
+    /// Whether just one task that has the name of the lock's waiters is at no lock. That is too little to name it by.
+    fn is_alone_elsewhere(&self, lock: u64) -> bool {
+        let is_alike =
+            |seen: &&Seen| self.seen.iter().any(|other| other.is_at(lock) && other.usual.task == seen.usual.task);
+        self.seen.iter().filter(|seen| seen.lock().is_none()).filter(is_alike).count() == 1
+    }
+
+    /// A thread that has a guard for the lock. Of the readers of a `RwLock`, it is the worker with the oldest task.
+    fn holder(&self, lock: u64) -> Option<&'a WorkerSample> {
+        self.latest.and_then(|round| round.busy.iter().chain(&round.outsiders).find(|sample| holds(sample, lock)))
     }
 
     /// Like ones grouped, the commonest first.
@@ -162,17 +155,18 @@ impl<'a> Whereabouts<'a> {
     /// Adds their stacks, what is known of the locks' holders, and what to do, which by default is `remedy`.
     pub(in crate::diagnosis) fn explain(&self, remedy: &str, finding: &mut Finding) {
         let holders: Vec<_> = self.locks.iter().take(LISTED).map(|&lock| self.holder(lock)).collect();
-        for (number, (holder, why)) in holders.iter().enumerate().filter_map(|(at, held)| Some((at + 1, (*held)?))) {
+        for (number, holder) in holders.iter().enumerate().filter_map(|(at, held)| Some((at + 1, (*held)?))) {
             let lock = if self.locks.len() > 1 { format!("lock {number}") } else { "the lock".to_owned() };
             let place = Place::new(holder.stack.as_deref(), wait_of(holder)).words();
             let place = place.map_or_else(String::new, |words| format!(", {words}"));
-            finding
-                .evidence
-                .push(format!("the likely holder of {lock} is the thread {:?}{place}: {why}", holder.thread));
+            finding.evidence.push(format!(
+                "the likely holder of {lock} is the thread {:?}{place}: it has the lock's guard",
+                holder.thread
+            ));
         }
         let is_outside = |holder: &&WorkerSample| !self.seen.iter().any(|seen| seen.usual.thread == holder.thread);
         finding.stacks = self.stacks();
-        let outside = stacks_of(holders.iter().flatten().map(|(holder, _)| *holder).filter(is_outside));
+        let outside = stacks_of(holders.iter().flatten().copied().filter(is_outside));
         finding.stacks.truncate(LISTED - outside.len());
         finding.stacks.extend(outside);
 
@@ -187,14 +181,10 @@ impl<'a> Whereabouts<'a> {
         } else if self.is_nearly_all(at_locks) && tally(unplaced.map(Seen::stack)).len() > 1 {
             "Find who holds the lock. If these stacks take two locks in different orders, it is a deadlock."
         } else if self.is_nearly_all(at_locks) {
-            "Find who holds the lock: another thread, or a task that takes it twice."
+            "Find who holds the lock: a thread that computes or waits elsewhere, a guard that was leaked, or a task that takes it twice."
         } else {
             remedy
         };
         finding.advice = format!("{advice} {}", finding.advice).trim().to_owned();
     }
-}
-
-fn only<T>(items: Vec<T>) -> Option<T> {
-    <[T; 1]>::try_from(items).ok().map(|[item]| item)
 }

@@ -2,12 +2,12 @@
 
 mod bytes;
 mod elf;
+mod guards;
 mod lines;
 mod modules;
 mod names;
 mod origin;
 mod prologue;
-mod static_lock;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -28,8 +28,6 @@ use crate::raw::{self, Stop, ThreadProbe};
 
 /// For how long the list of modules is taken to hold.
 const MODULES_KEPT_FOR: Duration = Duration::from_secs(1);
-/// How much of a stack is searched for a pointer.
-const MOST_SEARCHED: u64 = 1 << 20;
 
 /// The addresses of a thread's calls, innermost first. The stack's other contents are never kept.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,27 +57,29 @@ pub(crate) struct StackReader {
 impl StackReader {
     /// The stack of a thread that waits. `None` if it runs, or the OS does not tell.
     pub(crate) fn read(&mut self, thread: ThreadProbe) -> Option<Trace> {
-        self.while_it_waits(thread, |_, _, _, walk| walk).and_then(Trace::new)
+        self.while_it_waits(thread, |_, _, walk| walk).and_then(Trace::new)
     }
 
-    /// Whether the live frames of a thread that waits point into `addresses`, as a guard does to its lock. For a
-    /// `static`, that is in their code.
-    pub(crate) fn points_into(&mut self, thread: ThreadProbe, addresses: RangeInclusive<u64>) -> bool {
-        let search = |memory: &Bytes, modules: &[Module], stop: Stop, walk: Walk| {
-            let places =
-                (stop.stack_pointer..walk.end.min(stop.stack_pointer.saturating_add(MOST_SEARCHED))).step_by(8);
-            // Code reaches no further than this, so a lock on the heap mostly costs no look at it.
-            let is_near = |call: &&u64| call.abs_diff(*addresses.start()) < 1 << 31;
-            let holds = |&call: &u64| {
-                let function = unwind::function_at(memory, modules, call);
-                function.is_some_and(|(start, code)| {
-                    static_lock::is_held(&code, start, (call - start) as usize, &addresses)
-                })
-            };
-            places.map_while(|place| memory.word(place)).any(|word| addresses.contains(&word))
-                || walk.addresses.iter().filter(is_near).any(holds)
+    /// Those of `locks` for which a thread that waits has a guard. Each is the addresses at which its state may be.
+    ///
+    /// A thread that waits on a condition variable has given up the lock of its innermost guard, so for one that
+    /// `may_have_given_one_up`, the innermost call that has anything to drop is left out.
+    pub(crate) fn guards(
+        &mut self,
+        thread: ThreadProbe,
+        locks: &[RangeInclusive<u64>],
+        may_have_given_one_up: bool,
+    ) -> Vec<RangeInclusive<u64>> {
+        let search = |reader: &mut Self, memory: &Bytes, walk: Walk| {
+            let cleanups = reader.unwinder.cleanups(memory, &reader.modules, &walk);
+            let cleanups = cleanups.iter().skip(may_have_given_one_up.into());
+            locks
+                .iter()
+                .filter(|lock| cleanups.clone().any(|cleanup| cleanup.releases(memory, lock)))
+                .cloned()
+                .collect()
         };
-        self.while_it_waits(thread, search).unwrap_or(false)
+        self.while_it_waits(thread, search).unwrap_or_default()
     }
 
     /// The stacks of threads that compute, of which the first few are sampled. This installs a signal handler, which the
@@ -106,11 +106,7 @@ impl StackReader {
     }
 
     /// Walks a thread's stack where it lies, and keeps what `read` makes of it only if the thread has not run meanwhile.
-    fn while_it_waits<T>(
-        &mut self,
-        thread: ThreadProbe,
-        read: impl Fn(&Bytes, &[Module], Stop, Walk) -> T,
-    ) -> Option<T> {
+    fn while_it_waits<T>(&mut self, thread: ThreadProbe, read: impl Fn(&mut Self, &Bytes, Walk) -> T) -> Option<T> {
         // The first walk through new code is slow, and may outlast a short wait.
         for _ in 0..2 {
             let (cpu_time, stop) = (thread.cpu_time()?, Stop::of(thread.id()).ok()??);
@@ -118,7 +114,7 @@ impl StackReader {
             self.refresh_modules(&memory);
             let registers = Registers { instruction: stop.instruction, rsp: stop.stack_pointer, rbp: None };
             let walk = self.unwinder.walk(&memory, &self.modules, |address| memory.word(address), registers);
-            let result = read(&memory, &self.modules, stop, walk);
+            let result = read(self, &memory, walk);
             if thread.cpu_time()? == cpu_time {
                 return Some(result);
             }

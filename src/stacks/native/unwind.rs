@@ -6,14 +6,18 @@
 use std::collections::HashMap;
 
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, FrameDescriptionEntry, Reader, RegisterRule};
-use gimli::{UnwindContext, UnwindSection, X86_64};
+use gimli::{Register, UnwindContext, UnwindSection, X86_64};
 
 use super::bytes::Bytes;
+use super::guards::{self, Cleanup, PRESERVED, RBP, RSP, RegisterFile};
 use super::modules::{self, Module};
 use super::prologue;
 
 pub(super) const MOST_FRAMES: usize = 256;
 const MOST_STEPS_KEPT: usize = 4096;
+/// The unwind tables' numbers for the registers in [`PRESERVED`].
+const PRESERVED_IN_TABLES: [Register; 6] =
+    [X86_64::RBX, X86_64::RBP, X86_64::R12, X86_64::R13, X86_64::R14, X86_64::R15];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Registers {
@@ -29,8 +33,8 @@ pub(super) struct Walk {
     /// Each frame's instruction, innermost first.
     pub(super) addresses: Vec<u64>,
     pub(super) is_whole: bool,
-    /// Where on the stack the outermost of them begins.
-    pub(super) end: u64,
+    /// `rsp` in each frame.
+    stack_pointers: Vec<u64>,
 }
 
 /// How to get from a frame to its caller's, at one instruction. The frame's *base* is what `rsp` was before the call that
@@ -41,7 +45,10 @@ enum Step {
     End,
     Up {
         base: Base,
-        callers_rbp: Saved,
+        /// Where the caller's values of the [`PRESERVED`] registers are.
+        saved: [Saved; 6],
+        /// The code that would run if this call panicked.
+        cleanup: Option<u64>,
     },
 }
 
@@ -59,8 +66,19 @@ enum Base {
 enum Saved {
     Unchanged,
     /// At this offset from the base.
-    At(i64),
+    At(i16),
     Lost,
+}
+
+impl Saved {
+    /// The caller's value of a register that has the value `own` in the frame with this `base`.
+    fn recover(self, own: Option<u64>, base: u64, stack: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+        match self {
+            Self::Unchanged => own,
+            Self::At(offset) => base.checked_add_signed(offset.into()).and_then(stack),
+            Self::Lost => None,
+        }
+    }
 }
 
 /// What is known of one instruction.
@@ -85,7 +103,7 @@ impl Unwinder {
         stack: impl Fn(u64) -> Option<u64>,
         mut registers: Registers,
     ) -> Walk {
-        let mut walk = Walk { addresses: Vec::new(), is_whole: false, end: registers.rsp };
+        let mut walk = Walk { addresses: Vec::new(), is_whole: false, stack_pointers: Vec::new() };
         // How much of the walk does not rest on a computed `rbp`.
         let mut certain = None;
         while let Some(module) = modules::find(modules, registers.instruction) {
@@ -94,25 +112,45 @@ impl Unwinder {
                 break;
             }
             walk.addresses.push(registers.instruction);
-            walk.end = registers.rsp;
+            walk.stack_pointers.push(registers.rsp);
             walk.is_whole = matches!(place.step, Some(Step::End));
             if walk.is_whole || walk.addresses.len() == MOST_FRAMES {
                 return walk;
             }
-            let Some(Step::Up { base, callers_rbp }) = place.step else { break };
+            let Some(Step::Up { base, saved: [_, callers_rbp, ..], .. }) = place.step else { break };
             if let (Base::Rbp { depth, .. }, None) = (base, registers.rbp) {
-                certain.get_or_insert((walk.addresses.len(), walk.end));
+                certain.get_or_insert(walk.addresses.len());
                 registers.rbp = depth.and_then(|depth| registers.rsp.checked_add(depth));
             }
             let Some(caller) = step_up(registers, base, callers_rbp, &stack) else { break };
             registers = caller;
         }
         // A computed `rbp` is trusted only if it leads all the way.
-        if let Some((frames, end)) = certain {
+        if let Some(frames) = certain {
             walk.addresses.truncate(frames);
-            walk.end = end;
+            walk.stack_pointers.truncate(frames);
         }
         walk
+    }
+
+    /// The cleanups of the calls in `walk`, innermost first. A frame's registers are known only where some function that it
+    /// called has saved them.
+    pub(super) fn cleanups(&mut self, memory: &Bytes, modules: &[Module], walk: &Walk) -> Vec<Cleanup> {
+        let (mut cleanups, mut registers) = (Vec::new(), RegisterFile::default());
+        for (&instruction, frame) in walk.addresses.iter().zip(walk.stack_pointers.windows(2)) {
+            let step =
+                modules::find(modules, instruction).and_then(|module| self.place(memory, module, instruction).step);
+            let Some(Step::Up { base, saved, cleanup }) = step else { break };
+            registers[RSP] = Some(frame[0]);
+            if let Base::Rbp { offset, .. } = base {
+                registers[RBP] = Some(frame[1].wrapping_sub(offset as u64));
+            }
+            cleanups.extend(cleanup.map(|code| Cleanup { code, registers }));
+            for (number, saved) in PRESERVED.into_iter().zip(saved) {
+                registers[number] = saved.recover(registers[number], frame[1], |address| memory.word(address));
+            }
+        }
+        cleanups
     }
 
     fn place(&mut self, memory: &Bytes, module: &Module, instruction: u64) -> Place {
@@ -133,11 +171,7 @@ fn step_up(from: Registers, base: Base, rbp: Saved, stack: &impl Fn(u64) -> Opti
         Base::Rbp { offset, .. } => from.rbp?.checked_add_signed(offset),
     };
     let base = base.filter(|base| *base > from.rsp)?;
-    let rbp = match rbp {
-        Saved::Unchanged => from.rbp,
-        Saved::At(offset) => base.checked_add_signed(offset).and_then(stack),
-        Saved::Lost => None,
-    };
+    let rbp = rbp.recover(from.rbp, base, stack);
     Some(Registers { instruction: stack(base.checked_sub(8)?)?.checked_sub(1)?, rsp: base, rbp })
 }
 
@@ -163,12 +197,11 @@ impl Table {
     fn code(&self, memory: &Bytes) -> Option<Vec<u8>> {
         Some(memory.range(self.function.initial_address(), self.function.len()).ok()?.to_slice().ok()?.into_owned())
     }
-}
 
-/// The address and the code of the function that `instruction` is in.
-pub(super) fn function_at(memory: &Bytes, modules: &[Module], instruction: u64) -> Option<(u64, Vec<u8>)> {
-    let table = Table::find(memory, modules::find(modules, instruction)?, instruction)?;
-    Some((table.function.initial_address(), table.code(memory)?))
+    fn cleanup(&self, memory: &Bytes, instruction: u64) -> Option<u64> {
+        let (start, table) = (self.function.initial_address(), memory.from(self.function.lsda()?.direct().ok()?).ok()?);
+        start.checked_add(guards::landing_pad(table, instruction.wrapping_sub(start)).ok()??)
+    }
 }
 
 fn look_up(memory: &Bytes, module: &Module, instruction: u64) -> Option<Step> {
@@ -202,10 +235,12 @@ fn look_up(memory: &Bytes, module: &Module, instruction: u64) -> Option<Step> {
         }
         _ => return None,
     };
-    let callers_rbp = match row.register(X86_64::RBP) {
+    let saved = PRESERVED_IN_TABLES.map(|register| match row.register(register) {
         RegisterRule::Undefined | RegisterRule::SameValue => Saved::Unchanged,
-        RegisterRule::Offset(offset) => Saved::At(offset),
+        RegisterRule::Offset(offset) => offset.try_into().map_or(Saved::Lost, Saved::At),
         _ => Saved::Lost,
-    };
-    Some(Step::Up { base, callers_rbp })
+    });
+    // A cleanup begins with the arguments that were pushed for its call taken off, which is not allowed for.
+    let cleanup = table.cleanup(memory, instruction).filter(|_| row.saved_args_size() == 0);
+    Some(Step::Up { base, saved, cleanup })
 }

@@ -72,8 +72,12 @@ fn the_unwinder_survives_damaged_tables_code_and_stacks() {
     let round = |seed| {
         let memory = damaged("/proc/self/mem", seed, &[1, 2, 4, 16]);
         let modules = if seed % 3 == 0 { modules::list(&memory) } else { reader.modules.clone() };
-        let walk = Unwinder::default().walk(&memory, &modules, |address| memory.word(address), registers);
+        let mut unwinder = Unwinder::default();
+        let walk = unwinder.walk(&memory, &modules, |address| memory.word(address), registers);
         assert!(walk.addresses.len() <= unwind::MOST_FRAMES);
+        for cleanup in unwinder.cleanups(&memory, &modules, &walk) {
+            cleanup.releases(&memory, &(0x1000..=0x1004));
+        }
         walk.addresses != *trace.addresses
     };
     let changed = seeds(2000).filter(|seed| play(*seed, || round(*seed))).count();

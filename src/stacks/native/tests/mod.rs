@@ -93,21 +93,6 @@ fn a_very_deep_stack_keeps_its_inner_frames_and_is_cut() {
 }
 
 #[test]
-fn the_holder_of_a_lock_points_at_it_and_a_bystander_does_not() {
-    static LOCK: Mutex<()> = Mutex::new(());
-    let holder = start(|| {
-        let guard = LOCK.lock();
-        black_box(&guard);
-        park_for_good();
-    });
-    let (address, mut reader) = (&raw const LOCK as u64, StackReader::default());
-    for (thread, holds) in [(holder, true), (start(park_for_good), false)] {
-        await_stack(&mut reader, |reader| reader.read(thread), |stack| stack.primitive() == Some(Primitive::Park));
-        assert_eq!(reader.points_into(thread, address..=address), holds);
-    }
-}
-
-#[test]
 fn a_thread_that_computes_is_sampled_and_one_that_waits_is_left_alone() {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     let computing = start(|| {
