@@ -66,6 +66,8 @@ pub(crate) enum Call {
     Poll,
     Connect,
     Accept,
+    /// Opening a path, or asking about it.
+    LookUp,
     Sync,
     Lock,
 }

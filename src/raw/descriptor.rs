@@ -10,7 +10,7 @@ use libc::c_int;
 
 use super::activity::{Call, Target, Timeout};
 
-const LONGEST_PATH: usize = 200;
+pub(super) const LONGEST_PATH: usize = 200;
 /// How many of a thread's children are searched for the other end of a pipe.
 const MOST_CHILDREN: usize = 8;
 
@@ -43,7 +43,7 @@ impl Descriptor {
             _ if self.is_pipe() => return Timeout::Never,
             Call::Read | Call::Accept => libc::SO_RCVTIMEO,
             Call::Write => libc::SO_SNDTIMEO,
-            Call::Poll | Call::Connect | Call::Sync | Call::Lock => return Timeout::Unknown,
+            Call::Poll | Call::Connect | Call::LookUp | Call::Sync | Call::Lock => return Timeout::Unknown,
         };
         let Some(time) = self.option::<16>(libc::SOL_SOCKET, option) else { return Timeout::Unknown };
         let [seconds, micros] = [0, 8].map(|start| u64::from_ne_bytes(std::array::from_fn(|at| time[start + at])));

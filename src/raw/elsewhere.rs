@@ -22,6 +22,11 @@ impl ThreadProbe {
         match self {}
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn wants_cpu(self) -> Option<bool> {
+        match self {}
+    }
+
     pub(crate) fn id(self) -> u32 {
         match self {}
     }

@@ -48,7 +48,7 @@ impl ThreadProbe {
     }
 
     /// Whether the thread is on a core or waiting for one, as opposed to blocked. Any process may read this of itself.
-    fn wants_cpu(self) -> Option<bool> {
+    pub(crate) fn wants_cpu(self) -> Option<bool> {
         let stat = std::fs::read(format!("/proc/self/task/{}/stat", self.id)).ok()?;
         // The state follows the thread's name, which is in parentheses and may hold any bytes.
         let name_end = stat.iter().rposition(|&byte| byte == b')')?;

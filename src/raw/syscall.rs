@@ -84,6 +84,9 @@ fn interpret(thread: u32, number: c_long, arguments: [u64; 6]) -> Option<Activit
         #[cfg(target_arch = "x86_64")]
         SYS_accept => on_descriptor(Call::Accept),
         SYS_accept4 => on_descriptor(Call::Accept),
+        #[cfg(target_arch = "x86_64")]
+        SYS_open | SYS_stat | SYS_lstat => look_up(first),
+        SYS_openat | SYS_statx => look_up(second),
         SYS_fsync | SYS_fdatasync => on_descriptor(Call::Sync),
         SYS_flock => on_descriptor(Call::Lock),
         SYS_fcntl if matches!(second as c_int, F_SETLKW | F_OFD_SETLKW) => on_descriptor(Call::Lock),
@@ -213,6 +216,15 @@ fn address_at(address: u64, length: u64) -> Target {
     let mut bytes = [0; size_of::<libc::sockaddr_storage>()];
     let decode = |bytes: &mut [u8]| read_memory(address, bytes).and_then(|()| descriptor::decode_address(bytes));
     bytes.get_mut(..length as u32 as usize).and_then(decode).map_or(Target::Socket, Target::Peer)
+}
+
+/// `None` for an empty path, which stands for a descriptor.
+fn look_up(path: u64) -> Option<Activity> {
+    // The read may end early, with the memory that the path is in.
+    let mut bytes = [0; descriptor::LONGEST_PATH];
+    File::open("/proc/self/mem").and_then(|memory| memory.read_at(&mut bytes, path)).ok()?;
+    let path = bytes.split(|&byte| byte == 0).next().filter(|path| !path.is_empty())?;
+    Some(io(Call::LookUp, Target::File(String::from_utf8_lossy(path).into_owned()), Timeout::Unknown))
 }
 
 fn set_if(has_timeout: bool) -> Timeout {

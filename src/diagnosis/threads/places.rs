@@ -118,6 +118,7 @@ fn in_call(Io { call, target, timeout }: &Io) -> String {
         Call::Poll => "in a poll of",
         Call::Connect => "in an attempt to connect to",
         Call::Accept => "on a connection to",
+        Call::LookUp => "in a look-up of",
         Call::Sync => "in a sync of",
         Call::Lock => "at the lock on",
     };

@@ -66,6 +66,15 @@ fn a_read_from_a_socket_has_its_peer_and_its_timeout() {
 }
 
 #[test]
+fn an_open_that_waits_has_its_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("fifo").to_str().unwrap().to_owned();
+    assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let expected = in_call(Call::LookUp, Target::File(path.clone()), Timeout::Unknown);
+    assert_seen(move || drop(File::open(path)), expected);
+}
+
+#[test]
 fn a_poll_of_one_socket_is_a_read_from_it() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("db");
