@@ -220,7 +220,7 @@ pub(crate) mod size {
     pub(crate) const CLEAR_RISE: f64 = 1.5;
     /// Two measurements of one throughput are within this share of each other.
     pub(crate) const SAME_THROUGHPUT: f64 = 0.8;
-    /// Throughput is first measured over this many seconds in which every worker is busy.
+    /// Throughput is first measured over this many seconds in which every worker is busy, or until enough runs have ended.
     pub(crate) const FIRST_FULL: f64 = 0.5;
     /// An even pace is not the sender's own if it is this much slower.
     pub(crate) const SLOWER_THAN_SENT: f64 = 1.15;
@@ -231,6 +231,8 @@ pub(crate) mod size {
     pub(crate) const MACHINE_FULL: (f64, f64) = (0.85, 0.7);
     /// And if that is this much busier than it was while the pool was well. A machine that is always full shows nothing.
     pub(crate) const MACHINE_RISE: f64 = 0.3;
+    /// In seconds of trouble. It takes that many runs to show that slowed tasks queue at a server with several slots.
+    pub(crate) const SIGNS_SHOW: f64 = 3.5;
     /// A sign that threads will not help stands for this long, since the figures behind it are noisy.
     pub(crate) const DOUBT_STANDS: Duration = LATELY;
 }

@@ -23,7 +23,7 @@ pub(crate) use span::{Load, Span};
 use tick::gain;
 pub(crate) use tick::{Flow, Tick};
 
-use super::thresholds::baseline::{BLOCKED_SHARE, LEAST_LEARNED, LONGEST_HARMLESS, PROBATION};
+use super::thresholds::baseline::{BLOCKED_SHARE, FEWEST_RUNS, LEAST_LEARNED, LONGEST_HARMLESS, PROBATION};
 use super::thresholds::bursts::NEAR_EMPTY;
 use super::thresholds::change::SURGE_ERRORS;
 use super::thresholds::size::FIRST_FULL;
@@ -71,6 +71,13 @@ pub(crate) struct Past {
 pub(crate) struct FirstFull {
     pub(crate) seconds: f64,
     pub(crate) flow: Flow,
+}
+
+impl FirstFull {
+    /// How many workers that was.
+    pub(crate) fn busy(&self) -> f64 {
+        f64::from(self.flow.busy) / self.seconds
+    }
 }
 
 impl Past {
@@ -176,6 +183,12 @@ impl Past {
         tick
     }
 
+    /// For a source that has no tasks of its own.
+    #[allow(dead_code)]
+    pub(crate) fn add_tick(&mut self, tick: Tick) {
+        self.close(tick, &[]);
+    }
+
     /// Moves the past's clock over a pause that is new. True if there was one.
     fn skip_pause(&mut self, pool: &Snapshot) -> bool {
         let Some(pause) = pool.pause.filter(|pause| pause.end > self.at && pause.end <= pool.at) else { return false };
@@ -220,7 +233,7 @@ impl Past {
         let was_full = self.ticks.back().is_some_and(|last| last.is_full);
         if !self.ticks_within(RECENT).any(|tick| tick.is_full) {
             self.first_full = FirstFull::default();
-        } else if was_full && tick.is_full && self.first_full.seconds < FIRST_FULL {
+        } else if was_full && tick.is_full && self.first_full().is_none() {
             self.first_full.seconds += tick.length.as_secs_f64();
             self.first_full.flow += tick.flow;
         }
@@ -314,7 +327,8 @@ impl Past {
     }
 
     pub(crate) fn first_full(&self) -> Option<FirstFull> {
-        Some(self.first_full).filter(|first| first.seconds >= FIRST_FULL)
+        Some(self.first_full)
+            .filter(|first| first.seconds >= FIRST_FULL && f64::from(first.flow.finished) >= FEWEST_RUNS)
     }
 
     /// `None` until the pool has been well for three seconds.

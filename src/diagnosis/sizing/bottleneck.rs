@@ -7,7 +7,6 @@ use crate::diagnosis::Evidence;
 use crate::diagnosis::past::{FirstFull, Span};
 use crate::diagnosis::rules::change::{Slowdown, Spent, has_surged};
 use crate::diagnosis::threads::{even_pace, main_stack, share_their_delays};
-use crate::diagnosis::thresholds::baseline::FEWEST_RUNS;
 use crate::diagnosis::thresholds::pace;
 use crate::diagnosis::thresholds::size::*;
 use crate::diagnosis::thresholds::threads::MAIN_SHARE;
@@ -27,14 +26,22 @@ pub(super) fn find(evidence: &Evidence, span: &Span, slowed: &[Slowdown]) -> Opt
         .or_else(|| waiting.and_then(|_| shares_a_full_machine(evidence, span)))
 }
 
+/// Whether a sign may yet show: the runs have only just slowed, or the pool has only just been given more threads.
+pub(super) fn is_too_early(evidence: &Evidence, span: &Span, slowed: &[Slowdown]) -> bool {
+    let running = evidence.pool.running() as f64;
+    let has_grown = evidence.past.first_full().is_some_and(|first| running >= CLEAR_RISE * first.busy());
+    let is_waiting = slowed.iter().any(|slowed| slowed.spent != Spent::Computing);
+    is_waiting && (span.seconds < SIGNS_SHOW || has_grown && span.busy() < FULL * running)
+}
+
 fn throughput(span: &Span) -> f64 {
     f64::from(span.flow.finished) / span.seconds
 }
 
 /// The pool has grown since it was first full, by itself or by its owner's hand.
 fn more_did_not_pay(first: Option<FirstFull>, span: &Span) -> Option<String> {
-    let first = first.filter(|first| f64::from(first.flow.finished) >= FEWEST_RUNS)?;
-    let (busy, served) = (f64::from(first.flow.busy) / first.seconds, f64::from(first.flow.finished) / first.seconds);
+    let first = first?;
+    let (busy, served) = (first.busy(), f64::from(first.flow.finished) / first.seconds);
     let (rise, gain) = (span.busy() / busy, throughput(span) / served);
     (rise >= CLEAR_RISE && gain - 1.0 < LEAST_RETURN * (rise - 1.0)).then(|| {
         let (busy, now, served, serves) = (figure(busy), figure(span.busy()), figure(served), figure(throughput(span)));

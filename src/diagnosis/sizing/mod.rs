@@ -11,7 +11,7 @@ pub(super) use need::{Need, is_computing, lifetime_run};
 use super::past::{Load, Span};
 use super::rules::change::Slowdown;
 use super::rules::pressure::Pressure;
-use super::thresholds::size::{DRAIN, FULL, HEADROOM, ROUNDING, STILL_RIGHT};
+use super::thresholds::size::{CLEAR_RISE, DRAIN, FULL, HEADROOM, ROUNDING, STILL_RIGHT};
 use super::words::{figure, seconds};
 use super::{Evidence, Finding};
 use crate::config::{Growth, Queue};
@@ -23,6 +23,8 @@ pub(crate) enum Size {
     /// It has not been in trouble for long enough to tell.
     #[default]
     Unmeasured,
+    /// Its runs have just grown longer, or it has just grown, and too few have ended to show whether they queue at something.
+    Undecided,
     /// It has as many as the arrivals need.
     Enough,
     /// They would not cure it, for this reason.
@@ -41,6 +43,8 @@ pub(crate) struct Cure {
     /// The figures that it rests on, and the way to set it.
     basis: String,
     how: String,
+    /// How to tell whether it has helped, where only trying it can show that.
+    test: Option<String>,
     /// Whether it is news to the pool, and something that its owner can set.
     can_be_set: bool,
 }
@@ -67,10 +71,11 @@ impl Size {
             Queue::Unbounded if span.loads.iter().any(|load| load.usual.is_some()) => f64::INFINITY,
             _ => pool.capacity() as f64 * need.mean_run(),
         };
-        let size = Self::of(evidence, &need, backlog, "");
+        let size = Self::of(evidence, span, &need, backlog, "");
         let bottleneck = || bottleneck::find(evidence, span, slowed).map(|sign| (sign, past.at()));
         match size.threads().and_then(|_| bottleneck().or_else(|| memory.bottleneck.clone())) {
             Some((sign, seen)) => Self::Bottleneck { sign, seen },
+            None if bottleneck::is_too_early(evidence, span, slowed) => size.withheld(),
             None => size,
         }
     }
@@ -81,12 +86,25 @@ impl Size {
             let refusals = Pressure::confirmed(evidence.pool, &span)?.refusals;
             let need = Need::estimated(evidence.pool, &span, refusals, evidence.cpu.cores);
             // The backlog is what the rate was taken from, so it is counted already.
-            Some(Self::of(evidence, &need, 0.0, "at a first guess, "))
+            let size = Self::of(evidence, &span, &need, 0.0, "at a first guess, ");
+            let has_slowed =
+                |load: &Load| load.usual.and_then(|usual| usual.run).is_some_and(|run| load.run >= CLEAR_RISE * run);
+            Some(if span.loads.iter().any(has_slowed) { size.withheld() } else { size })
         };
         evidence.watched().and_then(estimate).unwrap_or_default()
     }
 
-    fn of(&Evidence { pool, memory, .. }: &Evidence, need: &Need, backlog: f64, caveat: &str) -> Self {
+    fn withheld(self) -> Self {
+        if self.threads().is_some() { Self::Undecided } else { self }
+    }
+
+    fn of(
+        &Evidence { pool, memory, cpu, .. }: &Evidence,
+        span: &Span,
+        need: &Need,
+        backlog: f64,
+        caveat: &str,
+    ) -> Self {
         let wanted = Need::size(need.threads, backlog, DRAIN, 0.0);
         let is_still_right =
             |size: &usize| (STILL_RIGHT.0 * wanted..=STILL_RIGHT.1 * wanted + 1.0).contains(&(*size as f64));
@@ -103,7 +121,13 @@ impl Size {
                 "{caveat}{rate} tasks arrive a second and run for {run} on average, which is work for {work} threads"
             );
             let threads = threads.min(need.useful);
-            Self::Cure(Cure { threads, basis, how: how_to_grow(pool, threads), can_be_set: can_be_set(pool, threads) })
+            let (how, can_be_set) = (how_to_grow(pool, threads), can_be_set(pool, threads));
+            // The pool sees its own cores, but not how much the thing that its tasks wait on can take.
+            let test = (can_be_set && is_computing(pool, span, cpu.cores) != Some(true)).then(|| {
+                let served = figure(pool.threads as f64 / need.mean_run());
+                format!("That is an experiment: undo it unless clearly more than {served} tasks then finish a second.")
+            });
+            Self::Cure(Cure { threads, basis, how, test, can_be_set })
         }
     }
 
@@ -111,11 +135,13 @@ impl Size {
     pub(super) fn advise(&self, condition: &str, finding: &mut Finding) {
         match self {
             Self::Unmeasured | Self::Enough => {}
+            Self::Undecided => finding.evidence.push("it is too early to tell whether more threads would help".into()),
             Self::NoCure(reason) => finding.evidence.push(format!("no size is suggested: {reason}")),
             Self::Bottleneck { sign, .. } => finding.evidence.push(format!("no size is suggested: {sign}")),
             Self::Cure(cure) => {
                 finding.evidence.push(cure.basis.clone());
                 finding.advice += &format!(" {condition}: {}", cure.how);
+                finding.advice.extend(cure.test.iter().flat_map(|test| [" ", test]));
                 finding.suggested_threads = self.suggested_threads();
             }
         }

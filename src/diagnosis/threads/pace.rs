@@ -53,10 +53,12 @@ pub(in crate::diagnosis) fn share_their_delays(rounds: &[&WorkerSamples], name: 
     let lengths = without_trend(&runs);
     let variation = lengths.iter().map(|length| length * length).sum::<f64>();
     let varies = (variation / runs.len() as f64).sqrt() >= LEAST_SPREAD * run;
-    // With several servers, a run has most in common with the next on the same one.
-    let shared = |servers| lengths.windows(servers + 1).map(|runs| runs[0] * runs[servers]).sum::<f64>() / variation;
+    // With several servers, a run has most in common with the next on the same one, or else a little with each of a few.
+    let shared = |later| lengths.windows(later + 1).map(|runs| runs[0] * runs[later]).sum::<f64>() / variation;
+    let correlations = (1..=MOST_SERVERS).map(shared);
+    let with_a_few = correlations.clone().sum::<f64>() / (MOST_SERVERS as f64).sqrt();
     let least = CORRELATION.max(CORRELATION_ERRORS / (runs.len() as f64).sqrt());
-    runs.len() >= FEWEST_TO_CORRELATE && varies && (1..=MOST_SERVERS).any(|servers| shared(servers) >= least)
+    runs.len() >= FEWEST_TO_CORRELATE && varies && correlations.chain([with_a_few]).any(|found| found >= least)
 }
 
 /// What is left of each `y` once the straight line that fits `points` best is taken away.
@@ -105,8 +107,9 @@ mod tests {
     fn runs_that_queue_for_a_few_servers_are_told_from_independent_ones() {
         let count = |servers, spread| (0..200).filter(|&seed| seem_to_queue(servers, spread, seed)).count();
         for spread in [0.0, 0.3, 0.9] {
-            let [one, two, independent] = [1, 2, 8].map(|servers| count(servers, spread));
-            assert!(one >= 195 && two >= 160 && independent <= 1, "{spread}: {one}, {two} and {independent} of 200");
+            let [one, two, three, independent] = [1, 2, 3, 8].map(|servers| count(servers, spread));
+            let counts = format!("{spread}: {one}, {two}, {three} and {independent} of 200");
+            assert!(one >= 195 && two >= 180 && three >= 130 && independent <= 1, "{counts}");
         }
     }
 }

@@ -64,23 +64,24 @@ fn workers_at_two_locks_that_lie_side_by_side_are_a_likely_deadlock() {
     let chain =
         |place: usize| if place == 0 { in_a_read(0) } else { futex(0x1000 * place.min(2) as u64, FutexKind::Lock) };
     let chain = text(&plain(order(10, 10), hung(chain)));
-    assert!(!chain.contains("deadlock") && chain.contains("is the thread \"w0\", in a read from"), "{chain}");
+    assert!(
+        !chain.contains("deadlock") && !chain.contains("likely holder") && chain.contains("1 in a read from"),
+        "{chain}"
+    );
 }
 
 #[test]
-fn a_holder_is_named_only_if_no_other_thread_fits() {
-    let with_outsiders = |outsiders: &[(&str, u64, u32)]| {
+fn only_a_thread_with_a_guard_for_that_lock_is_named() {
+    let with_a_guard_for = |lock| {
         let mut pool = Simulated::new(4, |_| ());
-        let outsider = |&(name, lock, unmoved): &(&str, u64, u32)| {
-            let (activity, points_to) = (in_a_read(0), vec![lock]);
-            WorkerSample { thread: name.into(), age: unmoved * MS, activity, points_to, ..Default::default() }
-        };
-        pool.outsiders = outsiders.iter().map(outsider).collect();
-        text(pool.play(5, &[order(10, 10)]).play(6, &[hung(|_| futex(0x1000, FutexKind::Lock))]))
+        let (activity, points_to) = (in_a_read(0), vec![lock]);
+        pool.outsiders = vec![WorkerSample { thread: "backup".into(), activity, points_to, ..Default::default() }];
+        let one_reads = |place| if place == 0 { in_a_read(0) } else { futex(0x1000, FutexKind::Lock) };
+        text(pool.play(5, &[order(10, 10)]).play(6, &[hung(one_reads)]))
     };
-    let named = with_outsiders(&[("backup", 0x1000, 900), ("moving", 0x1000, 0), ("elsewhere", 0x2000, 900)]);
+    let named = with_a_guard_for(0x1000);
     assert!(named.contains("the likely holder of the lock is the thread \"backup\", in a read from"), "{named}");
-    assert!(!with_outsiders(&[("backup", 0x1000, 900), ("twin", 0x1000, 900)]).contains("likely holder"));
+    assert!(!with_a_guard_for(0x2000).contains("likely holder"));
 }
 
 #[test]
@@ -210,6 +211,15 @@ fn no_size_is_suggested_for_a_service_that_is_at_its_limit() {
         pool.play(5, &[order(10, 10)]).machine = Some(fault);
         assert_cause(pool.play(6, &[Tasks { seen, ..order(10, 100) }]), TasksSlowed, "", size);
     }
+}
+
+#[test]
+fn a_size_for_slowed_tasks_waits_for_the_signs_and_is_put_as_an_experiment() {
+    let (mut pool, slow) = (Simulated::new(4, |_| ()), [order(10, 100)]);
+    pool.play(5, &[order(10, 10)]).play(3, &slow);
+    assert_cause(&pool, TasksSlowed, "it is too early to tell whether more threads would help", None);
+    let words = "to 13. That is an experiment: undo it unless clearly more than 40 tasks then finish a second.";
+    assert_cause(pool.play(2, &slow), TasksSlowed, words, Some(13));
 }
 
 #[test]
