@@ -24,24 +24,30 @@
 //! | `stacks` (default) | The functions that workers wait in, in each [`Finding`] |
 //! | `metrics-exporter-prometheus` | `prometheus::install`: a recorder for the service's own `metrics` |
 //! | `http` | `http::router` and `http::serve`: `/metrics`, and the live page `/pools` |
-//! | `serde` | [`Config`] from a file; statistics, events and findings as JSON |
-//! | `tracing` | The submitter's span follows its task, and lifecycle events are logged |
+//! | `serde` | [`Config`] from a file; statistics, events and findings as JSON; `Registry::record_to` |
+//! | `tracing` | The submitter's span follows its task, and findings, episodes and lifecycle events are logged |
 //! | `tokio` | `Builder::tokio_handle`: tasks run in a runtime's context |
 //! | `cron` | `ScheduledPool::schedule_cron`: jobs by an expression and a time zone |
+//! | `cli` | The `glasspool` command, for `cargo install` |
 //! | `metrics-024`, `prometheus-014`, `prometheus-client-026`, `opentelemetry-033` | The metrics, through that version of that crate |
 #![deny(unsafe_code)]
 
 mod callback;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod clock;
 mod config;
 mod diagnosis;
 mod engine;
 mod event;
 mod export;
+mod health;
 mod host_thread;
 #[cfg(feature = "http")]
 pub mod http;
 mod label;
+mod log;
 #[cfg(all(test, any(glasspool_loom, glasspool_shuttle)))]
 mod models;
 mod monitor;
@@ -49,6 +55,8 @@ mod nesting;
 mod pool;
 mod queue;
 mod raw;
+#[cfg(feature = "serde")]
+mod record;
 mod registry;
 mod scheduled;
 #[cfg(feature = "serde")]
@@ -58,6 +66,8 @@ mod stacks;
 mod stats;
 mod sync;
 mod task;
+#[cfg(any(feature = "cli", feature = "http"))]
+mod text;
 
 pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler};
 pub use diagnosis::{Culprit, Finding};
@@ -73,13 +83,14 @@ pub use export::prometheus_014;
 pub use export::prometheus_client_026;
 pub use export::{HISTOGRAMS, MetricFamily, MetricKind, MetricSeries, MetricUnit, MetricValue};
 pub use export::{NoRecorder, Publisher, PublisherHandle};
+pub use health::Health;
 pub use label::{ExitReason, FindingCode, IdleAction, Outcome, RejectAction, RejectReason};
 pub use label::{ResizeReason, RunState, StartFailure, StartReason};
 pub use monitor::{Episode, LostWork, WorkerTime};
 pub use pool::{Builder, InvokeAnyError, InvokeError, TaskBuilder, ThreadPool, WeakPool};
 pub use pool::{Scope, ScopeError, ScopedHandle, ScopedTaskBuilder, Verdict};
 pub use raw::Runnable;
-pub use registry::Registry;
+pub use registry::{Registry, ShutdownError};
 pub use scheduled::{
     PeriodicHandle, ScheduleError, ScheduledBuilder, ScheduledPool, ScheduledTaskBuilder, WeakScheduledPool,
 };

@@ -1,11 +1,16 @@
 //! The set of pools that an exporter reads.
 
+mod health;
+mod shutdown;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
+pub use self::shutdown::ShutdownError;
 use crate::config::ConfigError;
 use crate::engine::{Engine, PoolSpec, snapshot};
+use crate::health::Board;
 use crate::label::RunState;
 use crate::monitor;
 use crate::raw::{Process, ProcessLock};
@@ -33,8 +38,17 @@ const TASK_NAME_LIMIT: usize = 256;
 /// assert_eq!(registry.snapshot()[0].succeeded, 2);
 /// # anyhow::Ok(())
 /// ```
-#[derive(Clone, Default)]
-pub struct Registry(Arc<ProcessLock<Directory>>);
+#[derive(Clone)]
+pub struct Registry {
+    directory: Arc<ProcessLock<Directory>>,
+    board: Arc<Board>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 #[derive(Default)]
 struct Directory {
@@ -126,7 +140,10 @@ impl Registry {
 
     /// An empty registry, for tests or for pools that are exported apart.
     pub fn new() -> Registry {
-        Self::default()
+        // This fixes the start time, long before anyone asks for it.
+        #[cfg(feature = "serde")]
+        crate::record::this_process();
+        Self { directory: Arc::default(), board: Arc::default() }
     }
 
     /// The statistics of each pool name, in the order of the names.
@@ -138,13 +155,22 @@ impl Registry {
     /// Whether `other` is this registry or a clone of it.
     #[cfg(feature = "metrics-exporter-prometheus")]
     pub(crate) fn is(&self, other: &Registry) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.directory, &other.directory)
+    }
+
+    pub(crate) fn board(&self) -> &Arc<Board> {
+        &self.board
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn group(&self, name: &str) -> Option<Group> {
+        self.groups().into_iter().find(|group| group.retired.name == name)
     }
 
     /// The pools of each name, in the order of the names.
     pub(crate) fn groups(&self) -> Vec<Group> {
         loop {
-            let directory = self.0.lock();
+            let directory = self.directory.lock();
             let upgrade = |entry: &Entry| {
                 let (retired, task_names) = (entry.retired.clone(), entry.task_names.clone());
                 let members = entry.members.values().filter(|member| member.is_in_this_process());
@@ -167,7 +193,7 @@ impl Registry {
 
     pub(crate) fn build(&self, mut spec: PoolSpec) -> Result<Arc<Engine>, ConfigError> {
         spec.validate()?;
-        let (member, home) = (self.0.lock().next_id(), Arc::downgrade(&self.0));
+        let (member, home) = (self.directory.lock().next_id(), Arc::downgrade(&self.directory));
         let id = Arc::new(OnceLock::new());
         let own_id = id.clone();
         let on_drop = move |mut last: Stats| {
@@ -180,7 +206,7 @@ impl Registry {
         // The models have no monitor, whose thread would outlive each run.
         if !cfg!(any(glasspool_loom, glasspool_shuttle)) {
             let first_worked_in = first_worked_in.clone();
-            let listener: Arc<dyn monitor::Listener> = Arc::new(Nobody);
+            let listener = self.board().listener(&spec.name, "pool");
             spec.on_activity = Some(Box::new(move |engine| {
                 first_worked_in.get_or_init(Process::current);
                 monitor::on_activity(engine, &listener)
@@ -188,7 +214,7 @@ impl Registry {
         }
         let engine = Engine::new(spec, Box::new(on_drop));
         id.get_or_init(|| engine.id);
-        let directory = &mut *self.0.lock();
+        let directory = &mut *self.directory.lock();
         let entry = directory.entries.entry(engine.name.to_string()).or_insert_with(|| Entry {
             id: GroupId(member),
             members: BTreeMap::new(),
@@ -201,12 +227,6 @@ impl Registry {
         entry.dead_since.take().map(|since| directory.dead.remove(&since));
         Ok(engine)
     }
-}
-
-struct Nobody;
-
-impl monitor::Listener for Nobody {
-    fn hear(&self, _: monitor::Status<'_>) {}
 }
 
 /// Tells a name from the same name used again after it was forgotten.
@@ -223,6 +243,11 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    #[cfg(feature = "http")]
+    pub(crate) fn running(&self) -> impl Iterator<Item = &Arc<Engine>> {
+        self.pools.iter().filter(|pool| crate::engine::lifecycle::state(pool) == RunState::Running)
+    }
+
     pub(crate) fn stats(&self) -> Stats {
         let mut total = self.retired.clone();
         let read = |pool: &Arc<Engine>| Stats { findings: monitor::finding_stats(pool), ..snapshot::stats(pool) };
@@ -243,7 +268,7 @@ impl Group {
 
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<String> = self.0.lock().entries.keys().cloned().collect();
+        let names: Vec<String> = self.directory.lock().entries.keys().cloned().collect();
         f.debug_tuple("Registry").field(&names).finish()
     }
 }

@@ -1,11 +1,12 @@
-//! Who may read the routes that show free text: messages, source paths, peers and stacks.
+//! Who may read the routes that show free text: messages, source paths, peers and stacks. And who may change
+//! settings.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, Request};
-use axum::http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -16,8 +17,9 @@ use subtle::ConstantTimeEq;
 /// By default, local requests alone are let in.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Access {
-    pub(super) token: Option<Result<Token, EmptyToken>>,
+    pub(super) token: Option<Result<Token, Mistake>>,
     pub(super) is_open: bool,
+    pub(super) allows_changes: bool,
 }
 
 impl Access {
@@ -31,6 +33,43 @@ impl Access {
             (None, Err(why)) => Err(Denied::NotLocal(why)),
         }
     }
+
+    /// Being local is not enough: any program on the machine is, and so is a request that one can be tricked into.
+    pub(super) fn check_change(&self, request: &Request) -> Result<(), Denied> {
+        let token = self.token_for_changes()?;
+        if is_from_another_site(request) {
+            return Err(Denied::OtherSite);
+        }
+        token.is_offered_by(request).then_some(()).ok_or(Denied::ChangeNeedsToken)
+    }
+
+    pub(super) fn token_for_changes(&self) -> Result<&Token, Denied> {
+        self.validate().map_err(Denied::Misconfigured)?;
+        self.token.iter().flatten().find(|_| self.allows_changes).ok_or(Denied::ReadOnly)
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Mistake> {
+        match self.token {
+            Some(Err(mistake)) => Err(mistake),
+            None if self.allows_changes => Err(Mistake::ChangesWithoutToken),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A browser sends the Basic credentials that it holds whichever site asks it to. It first asks the server's leave for a
+/// `PATCH`, but a host's CORS layer may give that to anyone.
+fn is_from_another_site(request: &Request) -> bool {
+    let header = |name: &str| request.headers().get(name).map(HeaderValue::as_bytes);
+    // No page can set this header, and it stays right behind a proxy that rewrites `Host`.
+    if let Some(site) = header("sec-fetch-site") {
+        return site != b"same-origin";
+    }
+    // Browsers leave that one out over plain HTTP, but for loopback.
+    let Some(origin) = header(ORIGIN.as_str()) else { return false };
+    let origin = origin.strip_prefix(b"http://").or(origin.strip_prefix(b"https://"));
+    let hosts = [header(HOST.as_str()), request.uri().authority().map(|it| it.as_str().as_bytes())];
+    !hosts.into_iter().flatten().any(|host| origin.is_some_and(|origin| origin.eq_ignore_ascii_case(host)))
 }
 
 /// Never empty.
@@ -38,14 +77,20 @@ impl Access {
 pub(super) struct Token(Arc<[u8]>);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the token given to `glasspool::http::Routes::token` is empty: check the variable or file that it comes from")]
-pub(super) struct EmptyToken;
+pub(super) enum Mistake {
+    #[error(
+        "the token given to `glasspool::http::Routes::token` is empty: check the variable or file that it comes from"
+    )]
+    EmptyToken,
+    #[error("`glasspool::http::Routes::allow_changes` needs a token: add `.token(secret)`")]
+    ChangesWithoutToken,
+}
 
 impl Token {
     /// A token read from a file usually ends in a newline, which no header could carry.
-    pub(super) fn new(text: &str) -> Result<Self, EmptyToken> {
+    pub(super) fn new(text: &str) -> Result<Self, Mistake> {
         match text.as_bytes().trim_ascii() {
-            [] => Err(EmptyToken),
+            [] => Err(Mistake::EmptyToken),
             token => Ok(Self(token.into())),
         }
     }
@@ -126,7 +171,7 @@ fn is_set_by_proxies(header: &HeaderName) -> bool {
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Denied {
     #[error(transparent)]
-    Misconfigured(EmptyToken),
+    Misconfigured(Mistake),
     #[error(
         "This route needs the token that was given to `glasspool::http::Routes::token`. Send it as \
          `Authorization: Bearer TOKEN`, or as the password with any user name."
@@ -139,18 +184,32 @@ pub(super) enum Denied {
          glasspool::http::Routes::new(registry).open().router()    // if the service guards the routes itself"
     )]
     NotLocal(NotLocal),
+    #[error("This service does not allow changes. `Routes::new(registry).token(secret).allow_changes()` would.")]
+    ReadOnly,
+    #[error(
+        "A change needs the service's token, even from the same machine. Send it as `Authorization: Bearer TOKEN`."
+    )]
+    ChangeNeedsToken,
+    #[error("A change must come from the service's own page, and by its Origin this one comes from another site.")]
+    OtherSite,
 }
 
 impl IntoResponse for Denied {
     fn into_response(self) -> Response {
-        let body = (super::headers("text/plain; charset=utf-8"), format!("{self}\n"));
+        let body = (super::headers(super::PLAIN_TEXT), format!("{self}\n"));
         match self {
             // Only this status makes a browser ask for a password.
             Self::NeedsToken => {
                 let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="glasspool", charset="UTF-8""#)];
                 (StatusCode::UNAUTHORIZED, challenge, body).into_response()
             }
-            Self::Misconfigured(_) | Self::NotLocal(_) => (StatusCode::FORBIDDEN, body).into_response(),
+            // The live page asks for the token itself.
+            Self::ChangeNeedsToken => {
+                (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, r#"Bearer realm="glasspool""#)], body).into_response()
+            }
+            Self::Misconfigured(_) | Self::NotLocal(_) | Self::ReadOnly | Self::OtherSite => {
+                (StatusCode::FORBIDDEN, body).into_response()
+            }
         }
     }
 }

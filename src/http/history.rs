@@ -7,17 +7,19 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::Refusal;
 use super::renderer::Renderer;
+use super::{Refusal, decode, parameter};
 use crate::engine::lifecycle;
 use crate::monitor::{self, Point};
+use crate::record::model::{Process, RecordedEpisode};
+use crate::record::this_process;
 use crate::registry::Group;
 use crate::{Registry, RunState};
 
 /// Pools' seconds begin together, but each reading converts them to the wall clock anew.
 const SAME_SECOND: Duration = Duration::from_millis(500);
 
-/// `/pools.json?history=NAME`.
+/// `/pools.json?history=NAME` and `?earlier=ID`.
 #[derive(Clone)]
 pub(super) struct Histories {
     registry: Registry,
@@ -26,9 +28,16 @@ pub(super) struct Histories {
     turn: Arc<Mutex<()>>,
 }
 
+pub(super) enum Wanted {
+    Named(String),
+    /// Of the earlier process's episode with this id.
+    Earlier(String),
+}
+
 #[derive(Serialize)]
-struct Answer {
-    history: Vec<Point>,
+struct Answer<'a, P> {
+    process: &'a Process,
+    history: &'a [P],
 }
 
 impl Histories {
@@ -36,45 +45,45 @@ impl Histories {
         Self { registry: registry.clone(), renderer, turn: Arc::default() }
     }
 
-    pub(super) async fn json(self, name: String) -> Result<Vec<u8>, Refusal> {
+    pub(super) async fn json(self, wanted: Wanted) -> Result<Vec<u8>, Refusal> {
         let turn = self.turn.lock_owned().await;
         let render = move || {
             let _turn = turn;
-            let is_named = |group: &Group| match group.pools.first() {
-                Some(pool) => *pool.name == name,
-                None => group.stats().name == name,
+            let json = match &wanted {
+                Wanted::Named(name) => self.registry.group(name).map(|group| {
+                    serde_json::to_vec(&Answer {
+                        process: &this_process().process,
+                        history: &latest(&group, usize::MAX),
+                    })
+                }),
+                Wanted::Earlier(id) => self.registry.board().recorder().and_then(|recorder| {
+                    let (_, earlier) = recorder.read();
+                    let RecordedEpisode { process, history, .. } = earlier.episodes.iter().find(|it| it.id == *id)?;
+                    Some(serde_json::to_vec(&Answer { process, history }))
+                }),
             };
-            let unknown = || (StatusCode::NOT_FOUND, format!("no pool is named {name:?}\n"));
-            let group = self.registry.groups().into_iter().find(is_named).ok_or_else(unknown)?;
-            Ok(serde_json::to_vec(&Answer { history: latest(&group, usize::MAX) }).expect("every key is a string"))
+            json.map(|json| json.expect("every key is a string")).ok_or_else(|| match wanted {
+                Wanted::Named(name) => (StatusCode::NOT_FOUND, format!("no pool is named {name:?}\n")),
+                Wanted::Earlier(id) => (StatusCode::NOT_FOUND, format!("no earlier episode has the id {id:?}\n")),
+            })
         };
         self.renderer.run(render).await?
     }
 }
 
-/// The pool whose history `query` asks for. Other parameters are ignored, as they were by the first release.
-pub(super) fn wanted_by(query: &str) -> Result<Option<String>, Refusal> {
-    let pairs = query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let values: Vec<_> = pairs.filter(|&(key, _)| key == "history").map(|(_, value)| value).collect();
-    let refuse = |why: &str| Err((StatusCode::BAD_REQUEST, format!("{why}\n")));
-    match values[..] {
-        [] => Ok(None),
-        [""] => refuse("history needs a pool's name, as in ?history=images"),
-        [value] => decode(value).map_or_else(|| refuse("history is not percent-encoded UTF-8"), |name| Ok(Some(name))),
-        _ => refuse("history is given more than once: ask for one pool at a time"),
+/// The history that `query` asks for. Other parameters are ignored, as they were by the first release.
+pub(super) fn wanted_by(query: &str) -> Result<Option<Wanted>, Refusal> {
+    let refuse = |why: &str| (StatusCode::BAD_REQUEST, format!("{why}\n"));
+    match (&parameter(query, "history")[..], &parameter(query, "earlier")[..]) {
+        ([], []) => Ok(None),
+        ([""], []) => Err(refuse("history needs a pool's name, as in ?history=images")),
+        ([name], []) => {
+            let name = decode(&name.replace('+', " ")).ok_or_else(|| refuse("history is not percent-encoded UTF-8"))?;
+            Ok(Some(Wanted::Named(name)))
+        }
+        ([], [id]) => Ok(Some(Wanted::Earlier((*id).to_owned()))),
+        _ => Err(refuse("history is given more than once: ask for one pool at a time")),
     }
-}
-
-fn decode(value: &str) -> Option<String> {
-    let spaced = value.replace('+', " ");
-    let mut pieces = spaced.split('%');
-    let mut bytes = Vec::from(pieces.next()?);
-    for piece in pieces {
-        let (digits, rest) = piece.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(digits, 16).ok()?);
-        bytes.extend(rest.bytes());
-    }
-    String::from_utf8(bytes).ok()
 }
 
 /// Up to `limit` points, oldest first, with the pools of `group` added up.

@@ -3,6 +3,7 @@
 //! `/metrics` answers anyone, and the other routes only requests from the same machine. [`Routes`] lets others in.
 
 mod access;
+mod change;
 mod history;
 mod page;
 mod renderer;
@@ -23,10 +24,12 @@ pub use self::routes::{Routes, metrics_router};
 pub use self::server::Server;
 use crate::Registry;
 
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
 /// An error's status, and its reason as text.
 type Refusal = (StatusCode, String);
 
-/// [`Routes::router`] with the defaults: `/metrics` for anyone, and `/pools` and `/pools.json` for local requests.
+/// [`Routes::router`] with the defaults: `/metrics` for anyone, and the page and its data for local requests.
 ///
 /// ```
 /// use std::net::SocketAddr;
@@ -42,12 +45,12 @@ pub fn router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S
     Routes::new(registry).router()
 }
 
-/// [`Routes::pools_router`] with the defaults: `/pools` and `/pools.json`, for local requests.
+/// [`Routes::pools_router`] with the defaults: the page and its data, for local requests.
 pub fn pools_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
     Routes::new(registry).pools_router()
 }
 
-/// [`Routes::serve`] with the defaults: `/metrics` for anyone, and `/pools` and `/pools.json` for local requests.
+/// [`Routes::serve`] with the defaults: `/metrics` for anyone, and the page and its data for local requests.
 ///
 /// ```
 /// use glasspool::{Registry, http};
@@ -63,6 +66,24 @@ pub fn pools_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Ro
 /// If the address cannot be bound, in which case the error names it, or if the thread does not start.
 pub fn serve(registry: &Registry, address: impl ToSocketAddrs) -> io::Result<Server> {
     Routes::new(registry).serve(address)
+}
+
+/// The values of `key` in a query, still encoded.
+fn parameter<'a>(query: &'a str, key: &str) -> Vec<&'a str> {
+    let pairs = query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    pairs.filter(|&(name, _)| name == key).map(|(_, value)| value).collect()
+}
+
+/// `None` unless it is percent-encoded UTF-8.
+fn decode(text: &str) -> Option<String> {
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next()?);
+    for piece in pieces {
+        let (digits, rest) = piece.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits, 16).ok()?);
+        bytes.extend(rest.bytes());
+    }
+    String::from_utf8(bytes).ok()
 }
 
 fn headers(content_type: &'static str) -> [(HeaderName, &'static str); 3] {

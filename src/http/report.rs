@@ -1,20 +1,28 @@
-//! `/pools.json`.
+//! `/pools.json`, and `/pools.txt`, which is made from it.
 
 use std::cmp::Reverse;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use axum::body::Body;
 use serde::Serialize;
 
-use super::history;
+use super::renderer::Renderer;
+use super::shared::SharedPage;
+use super::{Refusal, history};
 use crate::clock::unix_seconds;
 use crate::engine::{Engine, snapshot};
 use crate::monitor::{self, Point};
+use crate::record::model::{Change, Contents, Process, RecordStatus};
+use crate::record::this_process;
 use crate::registry::Group;
+use crate::text::{self, Page};
 use crate::{BUCKETS, Config, Episode, Finding, Incident, RecordedEvent, Registry, RejectReason, Stats, TaskInfo};
 
+/// Each open page polls, and a report costs more than a scrape.
+const MAX_AGE: Duration = Duration::from_millis(250);
 const TASKS_LISTED: usize = 20;
 const EVENTS_LISTED: usize = 32;
 const INCIDENTS_LISTED: usize = 8;
@@ -23,17 +31,63 @@ const EPISODES_LISTED: usize = 16;
 const POINTS_LISTED: usize = 5;
 const DIAGNOSES_AT_ONCE: usize = 32;
 
+#[derive(Clone)]
+pub(super) struct Reporter(SharedPage<Form>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Json,
+    Text,
+}
+
+impl Reporter {
+    pub(super) fn new(registry: &Registry, renderer: Renderer, allows_changes: bool) -> Self {
+        let registry = registry.clone();
+        Self(SharedPage::new(renderer, MAX_AGE, move |form| {
+            let json = json(&registry, allows_changes);
+            match form {
+                Form::Json => json,
+                // By way of JSON, so that it says just what the command does of the same process.
+                Form::Text => {
+                    let mut page = Page::plain();
+                    text::overview(&mut page, &serde_json::from_slice(&json).expect("it has the keys that are read"));
+                    page.finish().into()
+                }
+            }
+        }))
+    }
+
+    pub(super) async fn json(self) -> Result<Body, Refusal> {
+        self.0.get(Form::Json).await
+    }
+
+    pub(super) async fn text(self) -> Result<Body, Refusal> {
+        self.0.get(Form::Text).await
+    }
+
+    pub(super) fn expire(&self) {
+        self.0.expire();
+    }
+}
+
 #[derive(Serialize)]
 struct Report {
     time: f64,
+    process: Process,
+    uptime_seconds: f64,
     buckets: &'static [f64],
     pools: Vec<PoolReport>,
+    allows_changes: bool,
+    changes: Vec<Arc<Change>>,
+    record: Option<RecordStatus>,
+    earlier: Arc<Contents>,
 }
 
 #[derive(Serialize)]
 struct PoolReport {
     name: String,
     config: Option<Config>,
+    is_changeable: bool,
     stats: Stats,
     findings: Vec<Finding>,
     episodes: Vec<Episode>,
@@ -69,15 +123,28 @@ struct EventReport {
     recorded: RecordedEvent,
 }
 
-pub(super) fn json(registry: &Registry) -> Vec<u8> {
+fn json(registry: &Registry, allows_changes: bool) -> Vec<u8> {
+    let (record, earlier) = registry.board().recorder().map(|recorder| recorder.read()).unzip();
     let groups = registry.groups();
     let pools: Vec<&Engine> = groups.iter().flat_map(|group| &group.pools).map(|pool| &**pool).collect();
     let mut diagnoses = diagnose_all(&pools).into_iter();
     // Read after the diagnoses, which take time: the page divides the counters' growth by the growth of `time`.
     let time = unix_seconds(SystemTime::now());
-    let describe =
-        |group: &Group| PoolReport::new(group, diagnoses.by_ref().take(group.pools.len()).flatten().collect());
-    let report = Report { time, buckets: BUCKETS, pools: groups.iter().map(describe).collect() };
+    let describe = |group: &Group| {
+        PoolReport::new(group, diagnoses.by_ref().take(group.pools.len()).flatten().collect(), allows_changes)
+    };
+    let identity = this_process();
+    let report = Report {
+        time,
+        process: identity.process,
+        uptime_seconds: identity.started.elapsed().as_secs_f64(),
+        buckets: BUCKETS,
+        pools: groups.iter().map(describe).collect(),
+        allows_changes,
+        changes: registry.board().changes(),
+        record,
+        earlier: earlier.unwrap_or_default(),
+    };
     serde_json::to_vec(&report).expect("every key is a string")
 }
 
@@ -103,7 +170,7 @@ fn diagnose_all(pools: &[&Engine]) -> Vec<Vec<Finding>> {
 }
 
 impl PoolReport {
-    fn new(group: &Group, findings: Vec<Finding>) -> Self {
+    fn new(group: &Group, findings: Vec<Finding>, allows_changes: bool) -> Self {
         let (stats, pools) = (group.stats(), || group.pools.iter());
         // Listing a queue makes its workers take a lock.
         let queued = pools().filter(|_| stats.queued > 0).flat_map(|pool| snapshot::queued_tasks(pool, TASKS_LISTED));
@@ -119,6 +186,7 @@ impl PoolReport {
             episodes: latest(episodes, EPISODES_LISTED, |episode| episode.start).collect(),
             history: history::latest(group, POINTS_LISTED),
             config: pools().last().map(|pool| pool.config()),
+            is_changeable: allows_changes && group.running().count() == 1,
             incidents: latest(incidents, INCIDENTS_LISTED, |incident| incident.time).map(IncidentReport::new).collect(),
             stats,
             findings,

@@ -9,21 +9,20 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderMap, Uri};
 use axum::middleware::{self, Next};
-use axum::routing::get;
+use axum::routing::{get, patch};
 
 use super::access::{Access, Denied, Token};
+use super::change::Changer;
 use super::history::{self, Histories};
 use super::renderer::Renderer;
+use super::report::Reporter;
 use super::scrape::Form;
 use super::server::Server;
 use super::shared::SharedPage;
-use super::{Refusal, headers, page, report};
+use super::{PLAIN_TEXT, Refusal, headers, page};
 use crate::Registry;
 
-/// Each open page polls, and a report costs more than a scrape.
-const REPORT_MAX_AGE: Duration = Duration::from_millis(250);
-
-/// `/metrics`, `/pools` and `/pools.json`, and who may read them.
+/// `/metrics`, `/pools`, `/pools.json` and `/pools.txt`, and who may use them.
 ///
 /// `/metrics` answers anyone. The others show failures' messages and source paths, so by default they answer only a
 /// *local* request: one from a loopback address, with no header of a proxy, and with no `Host` or a loopback one. An
@@ -65,9 +64,24 @@ impl Routes {
         self
     }
 
+    /// Lets `PATCH /pools/NAME/config` change a pool's settings, and with it the live page and `glasspool set`.
+    ///
+    /// Such a request always needs the [token](Self::token), even if it is local or the routes are [open](Self::open).
+    /// Without a token [`serve`](Self::serve) fails, and a router answers each change with status 403 and that reason.
+    ///
+    /// ```
+    /// # let secret = "correct horse";
+    /// let routes = glasspool::http::Routes::new(glasspool::Registry::global()).token(secret).allow_changes();
+    /// ```
+    pub fn allow_changes(mut self) -> Self {
+        self.access.allows_changes = true;
+        self
+    }
+
     /// The routes, to merge into an axum 0.8 service or to nest under a prefix.
     ///
-    /// This starts two threads that render the pages, and end when the router is dropped.
+    /// This starts two threads that render the pages, and one for changes if those are allowed. They end when the router
+    /// is dropped.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         metrics_router(&self.registry).merge(self.pools_router())
     }
@@ -80,11 +94,14 @@ impl Routes {
         let Self { registry, access } = self.clone();
         let renderer = Renderer::start("glasspool-report");
         let histories = Histories::new(&registry, renderer.clone());
-        let report = SharedPage::new(renderer, REPORT_MAX_AGE, move |()| report::json(&registry));
+        let reporter = Reporter::new(&registry, renderer, access.token_for_changes().is_ok());
+        let changer = Changer::new(&registry, &access, reporter.clone());
+        let text = reporter.clone();
+        let text = async move || text.text().await.map(|body| (headers(PLAIN_TEXT), body));
         let data = async move |uri: Uri| {
             let body = match history::wanted_by(uri.query().unwrap_or_default())? {
-                Some(name) => Body::from(histories.json(name).await?),
-                None => report.get(()).await?,
+                Some(wanted) => Body::from(histories.json(wanted).await?),
+                None => reporter.json().await?,
             };
             Ok::<_, Refusal>((headers("application/json"), body))
         };
@@ -97,7 +114,9 @@ impl Routes {
             }
         };
         let routes = Router::new().route("/pools", page.clone()).route("/pools/", page).route("/pools.json", get(data));
-        routes.route_layer(middleware::from_fn(guard))
+        let routes = routes.route("/pools.txt", get(text)).route_layer(middleware::from_fn(guard));
+        // It has a stricter guard of its own.
+        routes.route("/pools/{name}/config", patch(async move |request: Request| changer.answer(request).await))
     }
 
     /// Serves the routes from a thread of its own. It needs no runtime, and may be called inside one.
@@ -108,12 +127,10 @@ impl Routes {
     ///
     /// # Errors
     ///
-    /// If the token is empty, if the address cannot be bound, in which case the error names it, or if the thread does
-    /// not start.
+    /// If the token is empty, if changes are allowed without one, if the address cannot be bound, in which case the
+    /// error names it, or if the thread does not start.
     pub fn serve(&self, address: impl ToSocketAddrs) -> io::Result<Server> {
-        if let Some(Err(empty)) = self.access.token {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, empty));
-        }
+        self.access.validate().map_err(|mistake| io::Error::new(io::ErrorKind::InvalidInput, mistake))?;
         Server::listen(self.router(), address)
     }
 }

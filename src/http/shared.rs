@@ -34,6 +34,8 @@ pub(super) struct SharedPage<F> {
     render: Arc<dyn Fn(F) -> Vec<u8> + Send + Sync>,
     /// Oldest first.
     kept: Arc<Mutex<VecDeque<Arc<Rendering<F>>>>>,
+    /// A rendering that began earlier is not reused.
+    expired_at: Arc<parking_lot::Mutex<Option<Instant>>>,
 }
 
 struct Rendering<F> {
@@ -48,14 +50,21 @@ impl<F: Copy + Eq + Send + Sync + 'static> SharedPage<F> {
         max_age: Duration,
         render: impl Fn(F) -> Vec<u8> + Send + Sync + 'static,
     ) -> Self {
-        Self { renderer, max_age, render: Arc::new(render), kept: Arc::default() }
+        Self { renderer, max_age, render: Arc::new(render), kept: Arc::default(), expired_at: Arc::default() }
+    }
+
+    /// After a change that the next request must see.
+    pub(super) fn expire(&self) {
+        *self.expired_at.lock() = Some(Instant::now());
     }
 
     pub(super) async fn get(self, form: F) -> Result<Body, Refusal> {
-        let asked = Instant::now();
+        let (asked, expired_at) = (Instant::now(), *self.expired_at.lock());
         let mut kept = self.kept.clone().lock_owned().await;
         let latest = kept.iter().rfind(|rendering| rendering.form == form);
-        if let Some(latest) = latest.filter(|latest| latest.began + self.max_age > asked) {
+        if let Some(latest) =
+            latest.filter(|latest| latest.began + self.max_age > asked && Some(latest.began) > expired_at)
+        {
             return Ok(self.body(latest));
         }
         let renderer = self.renderer.clone();

@@ -19,7 +19,6 @@ pub(crate) trait Listener: Send + Sync {
     fn hear(&self, status: Status<'_>);
 }
 
-#[allow(dead_code, reason = "nothing listens yet")]
 pub(crate) struct Status<'a> {
     /// Those that have begun and not ended.
     pub(crate) findings: Vec<Finding>,

@@ -1,0 +1,270 @@
+//! The record's thread, and the hand-over to it. Once it has started, no other thread touches the disk.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, MutexGuard};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, mem};
+
+use super::folder::Folder;
+use super::identity::this_process;
+use super::model::{self, Contents, Fault};
+use super::name::{FileName, Subject};
+use super::survey::{self, Found};
+use super::writer::{Update, Writer};
+use crate::log;
+use crate::raw::{Process, ProcessLock};
+
+/// Smaller, and one episode with its stacks and history might not fit.
+const SMALLEST_LIMIT: u64 = 1_000_000;
+/// How many ended episodes and changes may wait for the disk. Those that go on need no limit: a pool has one at most.
+const MOST_WAITING: usize = 512;
+const EARLIER_EPISODES: usize = 16;
+const EARLIER_CHANGES: usize = 32;
+/// One step on the disk that takes this long is a fault.
+const HUNG_AFTER: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// How long a look at the folder serves, while anything is written or anyone reads.
+const LOOK_SERVES: Duration = Duration::from_secs(2);
+
+/// The thread ends when this is dropped.
+pub(crate) struct Recorder(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    limit: u64,
+    /// Never held while the disk is used.
+    state: ProcessLock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// A forked child has its parent's state, and not its thread.
+    process: Option<Process>,
+    thread: Option<Thread>,
+    is_closed: bool,
+    /// The latest update for each serial number.
+    waiting: BTreeMap<u64, Arc<Update>>,
+    lost: u64,
+    busy_since: Option<Instant>,
+    fault: Option<Fault>,
+    /// When the folder was last looked at. `None` after a failure.
+    looked: Option<Instant>,
+    /// Whether a reader has asked for another look.
+    is_wanted: bool,
+    notes: Vec<String>,
+    earlier: Arc<Contents>,
+}
+
+impl State {
+    fn needs_a_look(&self) -> bool {
+        self.looked.is_none_or(|looked| looked.elapsed() > LOOK_SERVES)
+    }
+}
+
+impl Recorder {
+    /// It returns once the folder has been tried, and what earlier processes left has been read.
+    pub(crate) fn start(path: &Path, limit: u64) -> io::Result<Self> {
+        let start = || {
+            if limit < SMALLEST_LIMIT {
+                let why = format!("the limit is {limit} bytes: raise it to {SMALLEST_LIMIT} or more");
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+            }
+            // The process may change its directory later.
+            let shared = Arc::new(Shared { path: std::path::absolute(path)?, limit, state: ProcessLock::default() });
+            let mut worker = Worker::new(&shared);
+            worker.writer.folder.probe()?;
+            worker.publish();
+            let mut state = shared.lock();
+            state.thread = Some(worker.spawn()?);
+            drop(state);
+            Ok(Self(shared))
+        };
+        start().map_err(|error| io::Error::new(error.kind(), format!("cannot record to {path:?}: {error}")))
+    }
+
+    /// To ask again for what is being done is no error.
+    pub(crate) fn confirm(&self, path: &Path, limit: u64) -> io::Result<()> {
+        let Shared { path: own, limit: own_limit, .. } = &*self.0;
+        if (&std::path::absolute(path)?, limit) == (own, *own_limit) {
+            return Ok(());
+        }
+        let why =
+            format!("cannot record to {path:?}: the registry already records to {own:?}, up to {own_limit} bytes");
+        Err(io::Error::new(io::ErrorKind::AlreadyExists, why))
+    }
+
+    /// `serial` is the same for every update of one episode, and higher for later episodes and changes.
+    pub(crate) fn hand_over(&self, serial: u64, mut update: Update) {
+        let mut state = self.0.lock();
+        // The last update of a pool that has been freed has no history of its own.
+        if let (Update::Episode(new), Some(Update::Episode(old))) =
+            (&mut update, state.waiting.get(&serial).map(|it| &**it))
+        {
+            if new.history.is_empty() {
+                new.history.clone_from(&old.history);
+            }
+        }
+        let is_last = update.is_last();
+        state.waiting.insert(serial, Arc::new(update));
+        let ended = || state.waiting.iter().filter(|(_, update)| update.is_last()).map(|(&serial, _)| serial);
+        if let Some(oldest) = (is_last && ended().count() > MOST_WAITING).then(|| ended().next()).flatten() {
+            state.waiting.remove(&oldest);
+            state.lost += 1;
+        }
+        self.0.notice_a_hang(&mut state);
+        self.wake(&mut state);
+    }
+
+    pub(crate) fn fault(&self) -> Option<Fault> {
+        let mut state = self.0.lock();
+        self.0.notice_a_hang(&mut state);
+        state.fault.clone()
+    }
+
+    /// A replica may have ended since the last look at the folder, so this gives the thread a moment for another.
+    #[cfg(feature = "http")]
+    pub(crate) fn read(&self) -> (model::RecordStatus, Arc<Contents>) {
+        const PATIENCE: Duration = Duration::from_millis(50);
+        let (asked, fault, mut state) = (Instant::now(), self.fault(), self.0.lock());
+        while state.needs_a_look() && fault.is_none() && asked.elapsed() < PATIENCE {
+            state.is_wanted = true;
+            self.wake(&mut state);
+            drop(state);
+            thread::sleep(Duration::from_millis(1));
+            state = self.0.lock();
+        }
+        let lost = (state.lost > 0).then(|| format!("{} episodes or changes could not be written in time", state.lost));
+        let (folder, notes) =
+            (self.0.path.display().to_string(), lost.into_iter().chain(state.notes.clone()).collect());
+        (model::RecordStatus { folder, limit_bytes: self.0.limit, fault, notes }, state.earlier.clone())
+    }
+
+    fn wake(&self, state: &mut State) {
+        match &state.thread {
+            Some(thread) => thread.unpark(),
+            None => match Worker::new(&self.0).spawn() {
+                Ok(thread) => state.thread = Some(thread),
+                Err(error) => self.0.set_fault(state, Some(format!("cannot start its thread: {error}"))),
+            },
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        state.is_closed = true;
+        state.thread.iter().for_each(Thread::unpark);
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        let (mut state, process) = (self.state.lock(), Some(Process::current()));
+        if state.process != process {
+            *state = State { process, earlier: mem::take(&mut state.earlier), ..State::default() };
+        }
+        state
+    }
+
+    /// The thread that hangs cannot say so.
+    fn notice_a_hang(&self, state: &mut State) {
+        if state.busy_since.is_some_and(|since| since.elapsed() > HUNG_AFTER) {
+            self.set_fault(state, Some(format!("the disk has not answered for over {HUNG_AFTER:?}")));
+        }
+    }
+
+    /// The log hears when a fault begins and when it ends, and not of each try between.
+    fn set_fault(&self, state: &mut State, why: Option<String>) {
+        let message = why.map(|why| format!("cannot write the record in {:?}: {why}", self.path));
+        if message.is_some() != state.fault.is_some() {
+            log::record_fault(message.clone());
+        }
+        let since = state.fault.as_ref().map_or_else(|| model::time(SystemTime::now()), |fault| fault.since);
+        state.fault = message.map(|message| Fault { since, message });
+    }
+}
+
+/// What the thread owns.
+struct Worker {
+    shared: Arc<Shared>,
+    writer: Writer,
+    /// The files that `State::earlier` was read from.
+    shown: Vec<(FileName, Found)>,
+}
+
+impl Worker {
+    fn new(shared: &Arc<Shared>) -> Self {
+        let writer = Writer::new(Folder::new(&shared.path, shared.limit), this_process().process);
+        Self { shared: shared.clone(), writer, shown: Vec::new() }
+    }
+
+    fn spawn(self) -> io::Result<Thread> {
+        Ok(thread::Builder::new().name("glasspool-record".into()).spawn(|| self.run())?.thread().clone())
+    }
+
+    fn run(mut self) {
+        loop {
+            let mut state = self.shared.lock();
+            let (is_closed, is_wanted) = (state.is_closed, mem::take(&mut state.is_wanted));
+            let (serials, has_fault) = (Vec::from_iter(state.waiting.keys().copied()), state.fault.is_some());
+            drop(state);
+            let is_needed = is_wanted || has_fault || !serials.is_empty();
+            let failure = is_needed.then(|| self.round(serials).err()).flatten();
+            self.shared.set_fault(&mut self.shared.lock(), failure.as_ref().map(io::Error::to_string));
+            match failure {
+                _ if is_closed => return,
+                None => thread::park(),
+                Some(_) => {
+                    self.shared.lock().looked = None;
+                    thread::sleep(RETRY_AFTER);
+                }
+            }
+        }
+    }
+
+    /// An update that cannot be written keeps waiting, and does not keep the others from being tried.
+    fn round(&mut self, serials: Vec<u64>) -> io::Result<()> {
+        if self.shared.lock().needs_a_look() {
+            self.on_disk(|worker| worker.writer.folder.look().map(|()| worker.publish()))?;
+        }
+        let mut result = Ok(());
+        for serial in serials {
+            let Some(update) = self.shared.lock().waiting.get(&serial).cloned() else { continue };
+            let written = self.on_disk(|worker| worker.writer.write(serial, &update));
+            let mut state = self.shared.lock();
+            if written.is_ok() && state.waiting.get(&serial).is_some_and(|latest| Arc::ptr_eq(latest, &update)) {
+                state.waiting.remove(&serial);
+            }
+            result = result.and(written);
+        }
+        result
+    }
+
+    fn on_disk<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        self.shared.lock().busy_since = Some(Instant::now());
+        let result = step(self);
+        self.shared.lock().busy_since = None;
+        result
+    }
+
+    /// Shows what the latest survey found.
+    fn publish(&mut self) {
+        let Folder { survey, path, .. } = &self.writer.folder;
+        let mut left = survey.readable();
+        left.retain(|(name, _)| !survey.running.contains(&name.writer));
+        let latest = |subject, count| left.iter().rev().filter(move |(name, _)| name.subject == subject).take(count);
+        let latest = latest(Subject::Episode, EARLIER_EPISODES).chain(latest(Subject::Change, EARLIER_CHANGES));
+        let latest = Vec::from_iter(latest.map(|&(name, found)| (name.clone(), found.clone())));
+        if latest != self.shown {
+            let earlier = Arc::new(survey::load(path, latest.iter().map(|(name, _)| name)));
+            (self.shared.lock().earlier, self.shown) = (earlier, latest);
+        }
+        let (notes, mut state) = (survey.notes(), self.shared.lock());
+        let known = mem::replace(&mut state.notes, notes.clone());
+        state.looked = Some(Instant::now());
+        notes.into_iter().filter(|note| !known.contains(note)).for_each(log::record_note);
+    }
+}
