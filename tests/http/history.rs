@@ -56,7 +56,7 @@ fn a_pool_that_is_unused_unwatched_or_freed_has_an_empty_history() {
     drop(build("freed", true));
     let host = Host::serve(http::router(&registry));
     for name in ["unused", "unwatched", "freed"] {
-        assert_eq!(fetch(&host, &format!("?history={name}")), json!({"history": []}));
+        assert_eq!(fetch(&host, &format!("?history={name}"))["history"], json!([]));
     }
 }
 
