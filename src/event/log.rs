@@ -21,8 +21,9 @@ pub(super) fn log(event: &Event, is_news: bool) {
         EventKind::TaskAccepted { .. } | EventKind::TaskStarted { .. } => {}
         EventKind::TaskFinished { outcome, .. } if !outcome.is_notable() => {}
         EventKind::StateChanged { .. } | EventKind::Reconfigured { .. } => at!(info),
-        EventKind::FindingBegan { .. } => at!(warn),
-        EventKind::FindingEnded { .. } | EventKind::Resized { .. } => at!(info),
+        // The registry logs these whole.
+        EventKind::FindingBegan { .. } | EventKind::FindingEnded { .. } => {}
+        EventKind::Resized { .. } => at!(info),
         _ if !is_news => at!(debug),
         EventKind::TaskFinished { outcome: Outcome::Panicked, .. }
         | EventKind::CallerRunFailed { outcome: Outcome::Panicked, .. } => at!(error),
