@@ -8,6 +8,8 @@ mod history;
 mod page;
 mod report;
 mod routes;
+mod runbook;
 mod server;
+mod service;
 #[path = "../support/mod.rs"]
 mod support;

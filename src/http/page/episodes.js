@@ -54,7 +54,8 @@ function episodeText(episode) {
     episodeCost(episode),
     ...lost.map(loss),
     holders.length > 0 && `workers held by: ${holderWords(episode)}`,
-    ...findings.flatMap(findingLines),
+    ...tenantLines(episode.tenants),
+    ...findings.flatMap((finding) => findingLines({ ...finding, tenants: [] })),
   ];
   const until = !isOngoing(episode) && `${end == null ? "until at least" : "to"} ${utc(lastKnown(episode))}`;
   return message(source, until ? `from ${utc(start)} ${until}` : `since ${utc(start)}`, lines, episode);
@@ -97,6 +98,7 @@ function episodeFold(episode, now, source) {
       ),
       findingList(episode.findings, key, el("span.faint", "at its worst")),
       episodeCharts(episode, source),
+      tenantPanel(episode.tenants, "in this episode"),
       episode.lost.length > 0 && panel("losses", "Lost and failed", "in this episode", losses()),
       incidents.map((incident) => incidentFold(source.name, incident)),
     );

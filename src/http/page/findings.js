@@ -30,12 +30,13 @@ function message(source, when, lines, episode) {
   return line([`${capitalized(KINDS[source.kind].noun)} "${source.name}" on ${where}, ${when}`, lines, link], "\n");
 }
 
-function findingLines({ code, summary, evidence, stacks, culprits, advice }) {
+function findingLines({ code, summary, evidence, stacks, culprits, tenants, advice }) {
   return [
     `${code}: ${summary}`,
     ...evidence.map((fact) => `  - ${fact}`),
     ...stacks.flatMap(stackLines),
     ...culprits.map(({ name, call_site, labels }) => line([`  look at: "${name}" from ${call_site}`, labels])),
+    ...tenantLines(tenants).map((text) => `  ${text}`),
     `  advice: ${advice}`,
   ];
 }

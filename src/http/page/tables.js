@@ -100,6 +100,24 @@ function taskNames({ tasks }, bounds) {
   return used.length > 0 && panel("names", "Task names", "since the start", content());
 }
 
+/** The service counts only the heaviest, in bounded memory, so each count is the least that it can have been. */
+function tenantPanel(tenants = [], when) {
+  const columns = [
+    ["Tenant", "name", (tenant) => tenant.name],
+    ["Workers' time", "num", (tenant) => percent(tenant.share)],
+    ["Tasks", "num", (tenant) => tally(tenant.arrived)],
+    ["Refused", "num", (tenant) => tally(tenant.refused, "bad")],
+  ];
+  return (
+    tenants.length > 0 && panel("tenants", "Heaviest tenants", `${when}; counts may be low`, table(columns, tenants))
+  );
+}
+
+function tenantLines(tenants = []) {
+  const counts = ({ arrived, refused }) => `at least ${plural(arrived, "task")}, ${amount(refused)} refused`;
+  return tenants.map((each) => `tenant "${each.name}": ${percent(each.share)} of the workers' time, ${counts(each)}`);
+}
+
 function periodicJobs(pool, now) {
   const jobs = pool.stats.tasks.filter((task) => task.schedule);
   const lastSuccess = ({ schedule }) =>

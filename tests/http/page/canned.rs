@@ -32,6 +32,9 @@ pub struct Service {
     pub is_hung: bool,
     /// An answer in place of the report.
     pub fault: Option<fn() -> Response>,
+    /// The answer to a change of settings.
+    pub change_fault: Option<fn() -> Response>,
+    pub changes_asked: Vec<String>,
     pub reports_sent: usize,
     pub histories_sent: Vec<String>,
 }
@@ -39,6 +42,10 @@ pub struct Service {
 impl Service {
     /// `None` while it is hung.
     fn answer(&mut self, uri: &Uri) -> Option<Response> {
+        if uri.path().ends_with("/config") {
+            self.changes_asked.push(uri.to_string());
+            return self.change_fault.map(|fault| fault());
+        }
         if self.is_hung || self.fault.is_some() {
             return self.fault.map(|fault| fault());
         }
@@ -88,7 +95,7 @@ impl Canned {
         let service = Arc::new(Mutex::new(service));
         let shared = service.clone();
         let intercept = move |request: Request, next: Next| {
-            let answer = (request.uri().path() == "/pools.json").then(|| shared.lock().unwrap().answer(request.uri()));
+            let answer = (request.uri().path() != "/pools").then(|| shared.lock().unwrap().answer(request.uri()));
             async move {
                 match answer {
                     Some(Some(answer)) => answer,

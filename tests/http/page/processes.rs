@@ -1,8 +1,12 @@
 //! Another process takes over the address.
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::canned::{Canned, NOW, Service, episode, history, point, pool, process, troubled, with};
+use crate::browser::Browser;
+use crate::client::ANY_PORT;
+use crate::service::{self, await_record, take_over_in_child};
 
 const LATELY: &str = "texts('.entry > :is(.badge, .name, .cost)')";
 const POINTS_DRAWN: &str = "all('.pool .line.blue')[0].getAttribute('d').match(/[ML]/g).length";
@@ -115,4 +119,32 @@ fn it_says_whether_episodes_are_recorded_and_what_is_wrong_with_the_record() {
         "texts('.notice, footer :is(p, li)')",
         json!([told, "Episodes are recorded in /data.", "<i>.txt is not ours"]),
     );
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_real_process_is_killed_while_stuck_and_its_successor_shows_why() {
+    take_over_in_child();
+    let (browser, folder) = (Browser::start(), TempDir::new().unwrap());
+    let first = service::Service::start(ANY_PORT, folder.path(), true);
+    let address = first.address.to_string();
+    browser.open(format!("http://{address}/pools"));
+    browser.expect("texts('.entry :is(.badge, .cause)')", json!(["Ongoing", "Stuck task"]));
+    browser.click(".finding .copy");
+    let link = browser.clipboard().lines().last().unwrap().to_owned();
+    // Each point has this key, so the record then has some of the history too.
+    ["stuck_task", "\"wait_seconds\""].into_iter().for_each(|text| await_record(folder.path(), text));
+
+    drop(first);
+    let _second = service::Service::start(&address, folder.path(), false);
+    let state = "texts('#connection, #restart a, .entry :is(.badge, .cause), .pool > summary .badge')";
+    browser.expect(state, json!(["Live", "orders · Stuck task", "Earlier process", "Stuck task", "Healthy"]));
+    browser.expect("texts('#restart b')[0].startsWith('The service restarted at ')", json!(true));
+
+    // A page that never saw the first process has all this from the record.
+    browser.open("about:blank".into());
+    browser.open(link);
+    browser.expect(state, json!(["Live", "Earlier process", "Stuck task", "Healthy"]));
+    browser.expect("texts('.process .episode[open] .finding h3')[0]?.includes('charge') ?? false", json!(true));
+    browser.expect("all('.process .chart').length", json!(5));
 }

@@ -1,0 +1,37 @@
+//! Load shedding and tenants.
+
+use serde_json::json;
+
+use super::canned::{Canned, episode, finding, pool, task, with};
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn shedding_shows_with_or_without_a_finding_and_what_it_refuses_is_counted_apart() {
+    let refused = json!({"rejected": {"overloaded/returned": 70, "overloaded/caller_ran": 5, "deadline/returned": 2}});
+    let shedding =
+        json!({"config": {"shed_load": true}, "stats": {"is_shedding": true, "tasks": [task("a", refused)]}});
+    let page = Canned::show([pool("orders", shedding)]);
+    let (browser, badges) = (&page.browser, "texts('.pool > summary .badge')");
+    browser.expect(badges, json!(["Shedding load"]));
+    browser.expect("texts('.settings')[0].endsWith('sheds waits over 250ms')", json!(true));
+    browser.expect(r#"texts('.names :is([data-label=Rejected], [data-label^="Of them"])')"#, json!(["72", "70", "2"]));
+    page.service(|service| service.pools[0]["findings"] = json!([finding("saturated", "Full.")]));
+    browser.expect(badges, json!(["Saturated", "Shedding load"]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn the_heaviest_tenants_are_named_as_text_now_and_in_an_episode() {
+    const NAME: &str = "<img src=x onerror=alert(1)>";
+    let tenants = |arrived| json!({"tenants": [{"name": NAME, "arrived": arrived, "refused": 7, "share": 0.5}]});
+    let running = json!([{"name": "a", "tenant": NAME, "call_site": "a.rs:1:1", "age_seconds": 0.1, "thread": null}]);
+    let flood = json!({"findings": [with(finding("load_surged", "A flood."), tenants(800))], "running": running,
+                       "episodes": [with(episode(20, None, 1), tenants(4000))]});
+    let Canned { browser, .. } = &Canned::show([pool("orders", flood)]);
+    browser.click(".episode > summary");
+    browser.expect("texts('.tenants td')", json!([NAME, "50%", "800", "7", NAME, "50%", "4,000", "7"]));
+    browser.expect("[texts('.running .tenant'), all('img').length]", json!([[NAME], 0]));
+    browser.click(".finding .copy");
+    let copied = format!("\n  tenant \"{NAME}\": 50% of the workers' time, at least 800 tasks, 7 refused\n");
+    assert!(browser.clipboard().contains(&copied), "{}", browser.clipboard());
+}
