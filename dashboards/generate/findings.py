@@ -33,6 +33,8 @@ class Cause(NamedTuple):
 
 # Of the findings that hold together, the first here is shown as the cause. So symptoms come last.
 FINDINGS = [
+    Cause("executor_stalled", "A watched executor takes no work", Harm.STOPPED),
+    Cause("runtime_blocked", "A tokio worker is blocked", Harm.DELAYED),
     Cause("pool_deadlock", "Deadlock between pools", Harm.STOPPED),
     Cause("self_deadlock", "Deadlock: tasks wait for their own pool", Harm.STOPPED),
     Cause("spawn_failing", "Threads will not start", Harm.FAILING),

@@ -1,5 +1,6 @@
 """Which pool is in trouble?"""
 
+import executors
 import queries as q
 import verdict
 from causes import RUNBOOK_LINKS, causes_table
@@ -24,7 +25,7 @@ def pools_at(title: str, least: Harm, most: Harm, about: str) -> dict:
 
 
 HEADLINES = [
-    pools_at("Stopped", Harm.STOPPED, Harm.STOPPED, "Pools that have stalled or deadlocked."),
+    pools_at("Stopped", Harm.STOPPED, Harm.STOPPED, "Pools and watched executors that have stalled or deadlocked."),
     pools_at("All failing", Harm.ALL_FAILING, Harm.ALL_FAILING, "Pools in which no run succeeds."),
     pools_at("Losing work", Harm.LOSING_WORK, Harm.LOSING_WORK, "Pools that reject work, evict it or let it expire."),
     pools_at("Failing", Harm.FAILING, Harm.FAILING, "Pools with failing tasks, a late job, or threads that will not start."),
@@ -41,7 +42,7 @@ RANKING = causes_table(
     "Pools, worst first",
     {"Harm": verdict.HARM, "Cause": verdict.with_task_and_size(verdict.FIRST_CAUSE)},
     {"Pool": "name"},
-    about=f"Every live pool on every instance, with its first finding. {verdict.HARM_SCALE}",
+    about=f"Every live pool and watched executor on every instance, with its first finding. {verdict.HARM_SCALE}",
     order=["Harm", "Pool", "Instance", "Cause", "Task", "Threads to try", "Runbook"],
     wide=["Pool", "Instance", "Cause"],
     links=[*ROW_LINKS, *PAGE_LINKS, *RUNBOOK_LINKS],
@@ -70,7 +71,7 @@ FIGURES = {
 
 TABLE = table(
     "Every pool's figures",
-    {"Harm": verdict.HARM, **{name: q.live(expr) for name, expr in FIGURES.items()}},
+    {"Harm": f"({verdict.HARM}) and {q.gauge('state')}", **{name: q.live(expr) for name, expr in FIGURES.items()}},
     {"Pool": "name", "Instance": "instance"},
     about="Busy time is a share of the maximum threads. Lost work was rejected, was evicted or expired.",
     bad="lost work, or a long queue with few threads busy.",
@@ -112,6 +113,14 @@ DASHBOARD = dashboard(
     "fleet",
     "Fleet",
     "Every pool on every instance, ranked by harm, with its cause.",
-    [HEADLINES, [sized(RANKING, height=12)], [sized(TIMELINE, height=8)], "Symptoms", SYMPTOMS, [sized(TABLE, height=14)]],
+    [
+        HEADLINES,
+        [sized(RANKING, height=12)],
+        [sized(TIMELINE, height=8)],
+        "Symptoms",
+        SYMPTOMS,
+        [sized(TABLE, height=14)],
+        *executors.CONTENTS,
+    ],
     variables=PAGE_VARIABLES,
 )

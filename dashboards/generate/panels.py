@@ -19,10 +19,10 @@ USUAL = "usual (no finding)"
 COLORS = {
     "green": ["succeeded", "finished", "p50"],
     "blue": ["offered", "threads", "queued", "busy"],
-    "yellow": ["peak", "interrupted", "held"],
+    "yellow": ["time shedding", "peak", "interrupted", "held"],
     "orange": ["p99", "active", "CPU", "failed"],
-    "red": ["rejected", "maximum", "capacity", "panicked", "panic", "spawn"],
-    "purple": ["core", "evicted", "oldest queued", "oldest running"],
+    "red": ["shed", "rejected", "maximum", "capacity", "panicked", "panic", "spawn"],
+    "purple": ["too late", "core", "evicted", "oldest queued", "oldest running"],
     "light-blue": ["expired", "chosen"],
     "text": ["target", USUAL],
 }

@@ -1,5 +1,6 @@
 """The Pool dashboard below its first screen: the evidence."""
 
+import executors
 import queries as q
 import verdict
 from findings import CAUSE_MAPPINGS
@@ -132,7 +133,25 @@ DISTRIBUTIONS = [
     ),
 ]
 
+
+def _refused_share(reason: str) -> str:
+    refused = q.total(q.or_zero(q.rate("tasks_rejected_total", q.POOL, f"reason={q.quoted(reason)}")))
+    return q.first_of(f"{refused} / ({q.offered()} > 0)", refused)
+
+
 REFUSALS = [
+    graph(
+        "Load shedding",
+        {
+            "time shedding": f"avg(avg_over_time({q.metric('shedding')}[$__rate_interval]))",
+            "shed": _refused_share("overloaded"),
+            "too late": _refused_share("deadline"),
+        },
+        about="The share of the time in which the pool sheds load, and of offered tasks that it refuses at once: shed, since "
+        "they would wait past the target, or too late for their deadline. The live page names the heaviest tenants.",
+        bad="shedding that outlasts a spike: the pool is too small for its load. Wait time should stay near the target.",
+        unit="percentunit",
+    ),
     graph(
         "Rejections by task",
         {"{{task}}": q.rejected("task")},
@@ -144,7 +163,8 @@ REFUSALS = [
     graph(
         "Rejections by reason and action",
         {"{{reason}}, {{action}}": q.rejected("reason, action")},
-        about="Why tasks were rejected, and what the policy did with them. Limited is a limit by name or key, not a full pool.",
+        about="Why tasks were rejected, and what the policy did with them. "
+        "Saturated is a full pool, overloaded is load shedding, and limited is a limit by name, key or tenant.",
         bad="discarded, which loses work silently; or shutdown long after a deploy, when something holds a dead pool.",
         unit="ops",
         stack=True,
@@ -152,7 +172,7 @@ REFUSALS = [
     graph(
         "Dropped from the queue",
         {"{{outcome}}": q.outcomes("evicted|expired", "outcome")},
-        about="Accepted tasks that never ran: evicted by DiscardOldest, or expired at their deadline.",
+        about="Accepted tasks that never ran: evicted by DiscardOldest, or expired at a timeout, at a deadline or by shedding.",
         bad="any. This is overload that the rejection counters do not show.",
         unit="ops",
         stack=True,
@@ -205,6 +225,7 @@ CONTENTS = [
     "What is turned away, or fails?",
     REFUSALS,
     FAILURES,
+    *executors.CONTENTS,
     "Is it one instance?",
     [sized(INSTANCES, height=7)],
 ]

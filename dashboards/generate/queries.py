@@ -142,8 +142,12 @@ def live(expr: str) -> str:
 
     A process that pushes leaves its last samples standing, so it counts as gone once they are over two minutes old.
     """
-    reporting = worst(f"time() - timestamp({metric('threads')}) < 130", POOL)
-    return f"({expr}) and on ({POOL}) ({in_state('running|shutdown|stop|tidying')} and {reporting})"
+
+    def reporting(name: str) -> str:
+        return worst(f"time() - timestamp({metric(name)}) < 130", POOL)
+
+    pools = f"{in_state('running|shutdown|stop|tidying')} and {reporting('threads')}"
+    return f"({expr}) and on ({POOL}) ({pools} or {reporting('ping_wait_seconds')})"
 
 
 def rejected(by: str = "") -> str:
@@ -162,6 +166,10 @@ def runs(names: str, by: str = "") -> str:
     """Runs with these outcomes, on a worker or on the thread of a caller that was refused."""
     return sum_of(by, outcomes(names, by), rate("caller_runs_total", by, f"outcome=~{quoted(names)}"))
 
+
+# A watched executor has its name in the label `pool`, and findings as a pool has. Its other series are its own.
+PING_WAIT = gauge("ping_wait_seconds")
+POOLS_AND_EXECUTORS = f"group by ({POOL}) ({metric('state')} or {metric('ping_wait_seconds')})"
 
 SHUTTING_DOWN = in_state("shutdown|stop|tidying")
 QUEUED = total(gauge("queued_tasks", TASK), POOL)

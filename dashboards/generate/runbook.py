@@ -22,8 +22,8 @@ def _relink(link: re.Match) -> str:
 
 
 def _entry(name: str) -> dict:
-    # Grafana would keep the source's line breaks.
-    text = re.sub(r"(?<=\S)\n *(?=[^\s|-])", " ", _ENTRIES[name])
+    # Grafana would keep the source's line breaks, which only a block of code should.
+    text = re.sub(r"(?s)(```.*?```)|(?<=\S)\n *(?=[^\s|-])", lambda found: found[1] or " ", _ENTRIES[name])
     options = {"mode": "markdown", "content": re.sub(r"\[([^\]]+)\]\(([^)]+)\)", _relink, text)}
     title = f"{_WORDS[name]} ({name})" if name in _WORDS else name
     return sized({"id": _IDS[name.lower()], "type": "text", "title": title, "options": options}, height=7)
@@ -36,6 +36,13 @@ def _in_pairs(names: list[str]) -> list[list[dict]]:
 DASHBOARD = dashboard(
     "runbook",
     "Runbook",
-    "For each finding and alert: how to confirm it, what to do now, and what to mend.",
-    ["Findings", *_in_pairs(list(_WORDS)), "Alerts", *_in_pairs([name for name in _ENTRIES if name not in _WORDS])],
+    "For each finding and alert: what it means, what to do now, and what to fix.",
+    [
+        "Start here",
+        [sized(_entry("Shell"), height=15)],
+        "Findings",
+        *_in_pairs(list(_WORDS)),
+        "Alerts",
+        *_in_pairs([name for name in _ENTRIES if name.startswith("Glasspool")]),
+    ],
 )

@@ -42,17 +42,20 @@ _NOTHING_FINISHES = (
 _FAILS_OFTEN = f"{_gained('tasks_finished_total', q.UNSUCCESSFUL, '$__rate_interval')} >= 3"
 _ALL_FAILING = f"({q.FAILED_SHARE} == 1 and ({_FAILS_OFTEN} or {_with_harm(Harm.FAILING)}))"
 
+_OLDEST_WAIT = q.first_of(q.OLDEST_QUEUED, q.PING_WAIT)
+
 # Only the first that applies counts. The levels that come from rates and ages hold for a pool with no monitor too.
 HARM = q.live(
     q.first_of(
-        _level(Harm.STOPPED, f"{_with_harm(Harm.STOPPED)} or {_NOTHING_FINISHES}"),
+        _level(Harm.STOPPED, f"{_with_harm(Harm.STOPPED)} or {_NOTHING_FINISHES} or {q.PING_WAIT} > 60"),
         _level(Harm.ALL_FAILING, _ALL_FAILING),
         f"{Harm.LOSING_WORK} + 0.99 * {q.LOST_SHARE}",
         _level(Harm.FAILING, f"{_with_harm(Harm.FAILING)} or {q.LATE_JOBS}"),
         f"{_level(Harm.DELAYED, f'{_with_harm(Harm.DELAYED)} or {_OVER_TARGET}')}"
-        f" + 0.99 * {q.OLDEST_QUEUED} / ({q.OLDEST_QUEUED} + 10)",
+        f" + 0.99 * {_OLDEST_WAIT} / ({_OLDEST_WAIT} + 10)",
         _level(Harm.DEGRADED, ACTIVE),
-        f"0.99 * {q.or_zero(q.BUSY_SHARE)}",
+        f"0.99 * {q.BUSY_SHARE}",
+        f"0 * {q.POOLS_AND_EXECUTORS}",
     )
 )
 HARM_SCALE = (
@@ -77,7 +80,7 @@ _EXPLAINING = f"({ACTIVE} or on ({q.POOL}) ({active_within('$__rate_interval')} 
 _HARMED = f"{q.LOST} > 0 or ({_OVER_TARGET}) or {q.LATE_JOBS} or {_ALL_FAILING}"
 
 _TROUBLE = q.live(f"{numbered(_EXPLAINING)} or on ({q.POOL}) {_in_place_of_a_finding(UNDIAGNOSED, _HARMED)}")
-_HEALTHY = q.live(_in_place_of_a_finding(HEALTHY, q.gauge("state")))
+_HEALTHY = q.live(_in_place_of_a_finding(HEALTHY, q.POOLS_AND_EXECUTORS))
 
 # One series for each pool.
 FIRST_CAUSE = f"topk by ({q.POOL}) (1, {_TROUBLE}) or on ({q.POOL}) ({_HEALTHY})"
@@ -88,7 +91,7 @@ EVERY_CAUSE = f"({_TROUBLE}) or on () ({_HEALTHY})"
 def with_task_and_size(causes: str) -> str:
     """Adds the suggested size as the label `size`. Both get a dash if absent, or a table could lack their columns."""
     sizes = f'count_values by ({q.POOL}) ("size", {q.gauge("suggested_threads")} > 0)'
-    none = q.labelled(f"group by ({q.POOL}) ({q.gauge('state')})", "size", "-")
+    none = q.labelled(q.POOLS_AND_EXECUTORS, "size", "-")
     sized = f"({causes}) * on ({q.POOL}) group_left (size) ({sizes} or on ({q.POOL}) {none})"
     return f'label_replace({sized}, "task", "-", "task", "")'
 
@@ -103,5 +106,5 @@ PAST_CAUSE = q.first_of(
     q.worst(PAST_FINDINGS, q.POOL),
     f"{NUMBER[UNDIAGNOSED.code]} * group by ({q.POOL}) (({_OVER_TARGET}) or {q.LOST} > 0"
     f" unless on ({q.POOL}) {active_within('$__rate_interval')})",
-    f"{NUMBER[HEALTHY.code]} * group by ({q.POOL}) ({q.gauge('state')})",
+    f"{NUMBER[HEALTHY.code]} * {q.POOLS_AND_EXECUTORS}",
 )

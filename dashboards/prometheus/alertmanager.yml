@@ -9,20 +9,24 @@ receivers:
 
 # Within one pool of one process, an alert silences those that follow from it. No warning silences a critical alert.
 inhibit_rules:
-  - source_matchers: ['alertname =~ "Glasspool(Deadlocked|Stalled)"']
+  - source_matchers: ['alertname =~ "Glasspool(Deadlocked|Stalled|ExecutorStalled)"']
     target_matchers:
       - alertname =~ "Glasspool.+"
       # A panic, or a thread that would not start, may be what led to it.
-      - alertname !~ "Glasspool(Deadlocked|Stalled|TasksPanicking|ThreadsFailingToStart)"
+      - alertname !~ "Glasspool(Deadlocked|Stalled|ExecutorStalled|TasksPanicking|ThreadsFailingToStart)"
     equal: &pool [job, instance, pool]
 
   - source_matchers: ['alertname = "GlasspoolAllTasksFailing"']
     target_matchers:
-      - alertname =~ "Glasspool(JobNotSucceeding|TasksPanicking|FindingPersists|RejectingTasks|Overflowing|DroppingQueuedTasks|QueueFilling|SlowWait)"
+      - alertname =~ "Glasspool(JobNotSucceeding|TasksPanicking|FindingPersists|RejectingTasks|SheddingLoad|Overflowing|DroppingQueuedTasks|QueueFilling|SlowWait)"
     equal: *pool
 
   - source_matchers: ['alertname = "GlasspoolRejectingTasks"']
-    target_matchers: ['alertname =~ "Glasspool(FindingPersists|Overflowing|DroppingQueuedTasks|QueueFilling|SlowWait|TasksHeldBack)"']
+    target_matchers: ['alertname =~ "Glasspool(FindingPersists|SheddingLoad|Overflowing|DroppingQueuedTasks|QueueFilling|SlowWait|TasksHeldBack)"']
+    equal: *pool
+
+  - source_matchers: ['alertname = "GlasspoolSheddingLoad"']
+    target_matchers: ['alertname =~ "Glasspool(Overflowing|DroppingQueuedTasks|QueueFilling|SlowWait)"']
     equal: *pool
 
   - source_matchers: ['alertname =~ "Glasspool(Overflowing|DroppingQueuedTasks)"']

@@ -144,6 +144,29 @@ groups:
             {{- with $labels.task }} Look at the task {{ . }}.{{ end }}
           runbook: docs/runbook.md#stalled
 
+      # The gauge is the age of a ping that has not run, so it needs no `for`. It also sees a runtime whose workers are
+      # all blocked.
+      - alert: GlasspoolExecutorStalled
+        expr: glasspool_ping_wait_seconds > 60
+        labels:
+          severity: critical
+        annotations:
+          summary: A watched executor takes no work.
+          description: "{{ $labels.pool }} ({{ $labels.kind }}) on {{ or $labels.instance $labels.job }} has not run a ping for {{ $value | humanizeDuration }}."
+          runbook: docs/runbook.md#glasspoolexecutorstalled
+
+      # Blocks come and go, so this goes by their share of the time. One block leaves the window before `for` has passed,
+      # unless it lasts for minutes.
+      - alert: GlasspoolRuntimeBlocked
+        expr: rate(glasspool_finding_seconds_total{code="runtime_blocked"}[5m]) > 0.1
+        for: 6m
+        labels:
+          severity: warning
+        annotations:
+          summary: Something keeps blocking tokio's workers.
+          description: "Workers of {{ $labels.pool }} on {{ or $labels.instance $labels.job }} were blocked for {{ $value | humanizePercentage }} of five minutes."
+          runbook: docs/runbook.md#glasspoolruntimeblocked
+
       # Failures in each of two minutes and no success in the second; or, for a pool that is seldom used, failures
       # all through a quarter of an hour with no success.
       - alert: GlasspoolAllTasksFailing
@@ -185,6 +208,23 @@ groups:
             {{- range printf "glasspool_finding_active{job=%q, instance=%q, pool=%q} > 0" $labels.job $labels.instance $labels.pool | query | sortByLabel "code" }}
             Found: {{ .Labels.code }}{{ with .Labels.task }} ({{ . }}){{ end }}.{{ end }}
           runbook: docs/runbook.md#glasspoolrejectingtasks
+
+      # What is shed is lost too, so the alert above counts it, and turning shedding on hides no page. This one says that
+      # an overload has lasted, however little of the work is refused, and whatever the policy does with it.
+      - alert: GlasspoolSheddingLoad
+        expr: |
+          sum without (task, reason, action) (rate(glasspool_tasks_rejected_total{reason="overloaded"}[3m]))
+          / glasspool:offered:rate3m > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A pool keeps shedding load.
+          description: >-
+            {{ $labels.pool }} on {{ or $labels.instance $labels.job }} sheds {{ $value | humanizePercentage }} of its tasks.
+            {{- range printf "glasspool_finding_active{job=%q, instance=%q, pool=%q} > 0" $labels.job $labels.instance $labels.pool | query | sortByLabel "code" }}
+            Found: {{ .Labels.code }}{{ with .Labels.task }} ({{ . }}){{ end }}.{{ end }}
+          runbook: docs/runbook.md#glasspoolsheddingload
 
       # A limit that refuses work is doing its job, and the pool may have room to spare, so it wakes nobody.
       - alert: GlasspoolLimitRejecting
@@ -305,7 +345,7 @@ groups:
       # between scrapes.
       - alert: GlasspoolFindingPersists
         expr: |
-          rate(glasspool_finding_seconds_total{code=~"contended|tasks_slowed|cpu_starved|work_abandoned|tasks_failing|thread_churn|callers_held"}[10m]) > 0.5
+          rate(glasspool_finding_seconds_total{code=~"contended|tasks_slowed|cpu_starved|work_abandoned|tasks_failing|thread_churn|callers_held|executor_stalled"}[10m]) > 0.5
         for: 5m
         labels:
           severity: warning

@@ -99,7 +99,7 @@ class Pool:
         return self.gauge("busy_seconds_total", lambda m: run_time * done(m) + at(running_for, m), task="j")
 
     def input_series(self, exporter: Exporter) -> list[dict]:
-        for bound in BOUNDS:
+        for bound in BOUNDS if self._waits else []:
             self.counter("task_wait_seconds_bucket", lambda m: 600 * (at(self._waits, m) <= float(bound)), le=bound)
         self.gauge("task_wait_seconds", self._waits, quantile="0.99")
         return [
@@ -107,6 +107,16 @@ class Pool:
             for (name, *labels), values in self._series.items()
             if _exported(name, exporter)
         ]
+
+
+class Executor(Pool):
+    """A watched executor, whose pings have waited that long. It has none of a pool's own series."""
+
+    def __init__(self, ping_wait: Value = 0.0002, kind: str = "tokio") -> None:
+        super().__init__()
+        self._series.clear()
+        self._waits = None
+        self.gauge("ping_wait_seconds", ping_wait, kind=kind)
 
 
 def _selector(name: str, labels: list[tuple[str, str]], exporter: Exporter) -> str:

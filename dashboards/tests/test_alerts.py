@@ -4,7 +4,7 @@ import re
 import unittest
 from typing import NamedTuple
 
-from series import DASHBOARDS, MINUTES, ONSET, Exporter, Pool, age, expect, promtool, then
+from series import DASHBOARDS, MINUTES, ONSET, Executor, Exporter, Pool, age, expect, promtool, then
 
 RULES = DASHBOARDS / "prometheus" / "alerts.yml"
 FIRING = 'ALERTS{alertstate="firing"}'
@@ -117,6 +117,17 @@ CASES = [
     Case("evicting", Pool().finished("evicted", then(0, 60)), {"DroppingQueuedTasks": 6}),
     Case("evicting by design", backlog(Pool().finished("evicted", 60))),
     Case("expiring while expecting a backlog", backlog(Pool().finished("expired", then(0, 60))), {"DroppingQueuedTasks": 6}),
+    Case("shedding a little", Pool().rejected(then(0, 3, 15), "overloaded"), {"SheddingLoad": 6}, clears=True),
+    Case("shedding much", Pool().rejected(then(0, 600), "overloaded"), {"SheddingLoad": 6, "RejectingTasks": 6}),
+    Case("shedding through one spike", Pool().rejected(once(8, 500), "overloaded")),
+    Case("too late for their deadlines", Pool().rejected(then(0, 60), "deadline"), {"RejectingTasks": 6}),
+    # Watched executors
+    Case("a healthy runtime", Executor()),
+    Case("a hung executor, then freed", Executor(then(0, age, 10), "executor").finding("executor_stalled", "", then(None, 1, 10)), {"ExecutorStalled": 2}, clears=True),
+    Case("a full blocking pool that still moves", Executor(then(0, 8), "tokio_blocking").finding("executor_stalled", ""), {"FindingPersists": 11}),
+    Case("every worker blocked", Executor(then(0, age)).finding("runtime_blocked", ""), {"ExecutorStalled": 2, "RuntimeBlocked": 8}),
+    Case("blocks between scrapes", Executor().counter("finding_seconds_total", then(0, 15, 20), code="runtime_blocked"), {"RuntimeBlocked": 10}, clears=True),
+    Case("one block of a minute", Executor(once(8, 59)).counter("finding_seconds_total", once(8, 59), code="runtime_blocked")),
     # Waiting
     Case("a full queue", jammed(Pool()), {"QueueFilling": 4, "SlowWait": 11}),
     Case("a full queue by design", backlog(jammed(Pool()))),

@@ -10,7 +10,7 @@ import urllib.request
 
 from series import DASHBOARDS
 
-SYMPTOMS = ["RejectingTasks", "DroppingQueuedTasks", "QueueFilling", "SlowWait", "FindingPersists"]
+SYMPTOMS = ["RejectingTasks", "SheddingLoad", "DroppingQueuedTasks", "QueueFilling", "SlowWait", "FindingPersists"]
 # For each pool, the alerts that must stand and those that must be inhibited. A task follows a slash.
 INCIDENTS = {
     "deadlock": (["Deadlocked/t"], [*SYMPTOMS, "TaskStuck/t", "JobNotSucceeding/j", "ShutdownStuck"]),
@@ -18,6 +18,8 @@ INCIDENTS = {
     "stall that times out": (["Stalled/t"], ["AllTasksFailing"]),
     "all fail": (["AllTasksFailing"], [*SYMPTOMS, "TasksPanicking/t", "JobNotSucceeding/t"]),
     "overload": (SYMPTOMS[:1], SYMPTOMS[1:]),
+    "shedding a little": (["SheddingLoad"], ["DroppingQueuedTasks", "SlowWait"]),
+    "a hung runtime": (["ExecutorStalled"], ["RuntimeBlocked", "FindingPersists"]),
     "expiry": (["DroppingQueuedTasks"], ["QueueFilling", "SlowWait"]),
     "backlog": (["QueueFilling"], ["SlowWait"]),
     "hung job": (["JobNotSucceeding/j", "TaskStuck/other"], ["TaskStuck/j"]),

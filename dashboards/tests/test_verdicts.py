@@ -3,7 +3,7 @@
 import sys
 import unittest
 
-from series import DASHBOARDS, Exporter, Pool, age, expect, filled, promtool, then
+from series import DASHBOARDS, Executor, Exporter, Pool, age, expect, filled, promtool, then
 from test_alerts import backlog, jammed, minutely, new_pool_that_cannot_spawn, stopped, unmonitored
 
 sys.path.insert(0, str(DASHBOARDS / "generate"))
@@ -38,6 +38,10 @@ CASES = {
     "slowed": (slowed(), Harm.DELAYED, "tasks_slowed", "t", "9"),
     "held back": (jammed(Pool()).finding("held_back"), Harm.DELAYED, "held_back", "t", "-"),
     "a stuck task": (Pool().finding("stuck_task"), Harm.DEGRADED, "stuck_task", "t", "-"),
+    "a healthy runtime": (Executor(), Harm.OK, "healthy", "-", "-"),
+    "one worker blocked": (Executor().finding("runtime_blocked", ""), Harm.DELAYED, "runtime_blocked", "-", "-"),
+    "every worker blocked": (Executor(then(0, age)).finding("runtime_blocked", ""), Harm.STOPPED, "runtime_blocked", "-", "-"),
+    "a stalled executor": (Executor(8, "executor").finding("executor_stalled", ""), Harm.STOPPED, "executor_stalled", "-", "-"),
     "a code from a later release": (Pool().finding("new_code", ""), Harm.DEGRADED, "new_code", "-", "-"),
 }  # fmt: skip
 
