@@ -1,5 +1,4 @@
 //! A thread of a watched executor, as other threads may see it.
-#![allow(dead_code, reason = "nothing is watched yet")]
 
 use std::cell::OnceCell;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};

@@ -303,6 +303,30 @@ labelled! {
         HeldBack = "held_back",
         /// [`CallerRuns`](crate::Rejection::CallerRuns) or [`Block`](crate::Rejection::Block) holds submitters up.
         CallersHeld = "callers_held",
+        /// Workers of a [watched](crate::watch) tokio runtime wait or compute in a task, for long or again and again.
+        RuntimeBlocked = "runtime_blocked",
+        /// New work does not start on a [watched](crate::watch) executor, or on a watched runtime's blocking pool.
+        ExecutorStalled = "executor_stalled",
+    }
+}
+
+/// What is watched, of the threads that are not ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(feature = "tokio"), allow(dead_code))]
+pub(crate) enum ExecutorKind {
+    /// A runtime's workers.
+    Tokio,
+    TokioBlocking,
+    Other,
+}
+
+impl ExecutorKind {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Tokio => "tokio",
+            Self::TokioBlocking => "tokio_blocking",
+            Self::Other => "executor",
+        }
     }
 }
 

@@ -26,7 +26,7 @@
 //! | `http` | `http::router` and `http::serve`: `/metrics`, and the live page `/pools` |
 //! | `serde` | [`Config`] from a file; statistics, events and findings as JSON; `Registry::record_to` |
 //! | `tracing` | The submitter's span follows its task, and findings, episodes and lifecycle events are logged |
-//! | `tokio` | `Builder::tokio_handle`: tasks run in a runtime's context |
+//! | `tokio` | `watch::tokio`: what blocks a runtime. `Builder::tokio_handle`: tasks run in its context |
 //! | `cron` | `ScheduledPool::schedule_cron`: jobs by an expression and a time zone |
 //! | `cli` | The `glasspool` command, for `cargo install` |
 //! | `metrics-024`, `prometheus-014`, `prometheus-client-026`, `opentelemetry-033` | The metrics, through that version of that crate |
@@ -68,6 +68,7 @@ mod sync;
 mod task;
 #[cfg(any(feature = "cli", feature = "http"))]
 mod text;
+pub mod watch;
 
 pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler};
 pub use diagnosis::{Culprit, Finding};

@@ -12,7 +12,7 @@ use crate::config::ConfigError;
 use crate::engine::{Engine, PoolSpec, snapshot};
 use crate::health::Board;
 use crate::label::RunState;
-use crate::monitor;
+use crate::monitor::{self, executor::Executors};
 use crate::raw::{Process, ProcessLock};
 use crate::stats::Stats;
 use crate::sync::yield_now;
@@ -42,6 +42,7 @@ const TASK_NAME_LIMIT: usize = 256;
 pub struct Registry {
     directory: Arc<ProcessLock<Directory>>,
     board: Arc<Board>,
+    executors: Arc<Executors>,
 }
 
 impl Default for Registry {
@@ -143,7 +144,7 @@ impl Registry {
         // This fixes the start time, long before anyone asks for it.
         #[cfg(feature = "serde")]
         crate::record::this_process();
-        Self { directory: Arc::default(), board: Arc::default() }
+        Self { directory: Arc::default(), board: Arc::default(), executors: Arc::default() }
     }
 
     /// The statistics of each pool name, in the order of the names.
@@ -156,6 +157,10 @@ impl Registry {
     #[cfg(feature = "metrics-exporter-prometheus")]
     pub(crate) fn is(&self, other: &Registry) -> bool {
         Arc::ptr_eq(&self.directory, &other.directory)
+    }
+
+    pub(crate) fn executors(&self) -> &Executors {
+        &self.executors
     }
 
     pub(crate) fn board(&self) -> &Arc<Board> {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use glasspool::{Builder, Queue, Rejection, ThreadPool};
+use tokio::runtime::{self, Runtime};
 use tokio::time::timeout;
 
 use self::gateway::{Gateway, charge_card};
@@ -204,4 +205,35 @@ pub async fn held_back(calm: Duration) -> Result<()> {
         _ = orders.0.task("checkout").execute(|| work_for(20));
     })
     .await
+}
+
+/// On a runtime of its own, so that the demo's page still answers on a machine with one core.
+pub async fn runtime_blocked(calm: Duration) -> Result<()> {
+    /// Its blocked worker would hold up an ordinary shutdown for ever.
+    struct Abandoned(Option<Runtime>);
+    impl Drop for Abandoned {
+        fn drop(&mut self) {
+            self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        }
+    }
+    let runtime = runtime::Builder::new_multi_thread().worker_threads(4).thread_name("shop").build()?;
+    let (shop, _runtime, gateway) = (runtime.handle().clone(), Abandoned(Some(runtime)), Gateway::start()?);
+    glasspool::watch::tokio("shop", &shop);
+    tokio::time::sleep(calm).await;
+    println!("the fault begins");
+    gateway.set_hanging(true);
+    shop.spawn(async move { charge_card(&gateway, 1) });
+    pending().await
+}
+
+pub async fn executor_stalled(calm: Duration) -> Result<()> {
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(4).thread_name(|number| format!("rayon-{number}"));
+    let (rayon, gateway) = (Arc::new(threads.build()?), Gateway::start()?);
+    let pinged = rayon.clone();
+    glasspool::watch::executor("rayon", move |ping| pinged.spawn(ping));
+    tokio::time::sleep(calm).await;
+    println!("the fault begins");
+    gateway.set_hanging(true);
+    rayon.spawn_broadcast(move |thread| _ = charge_card(&gateway, thread.index() as u64));
+    pending().await
 }

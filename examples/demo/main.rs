@@ -15,6 +15,7 @@ mod service;
 mod work;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -40,6 +41,12 @@ struct Options {
     /// Show the live page to requests that are not from this machine too, as when the demo runs in a container.
     #[arg(long)]
     open: bool,
+    /// Keep findings and episodes in this folder, so that they outlive the process.
+    #[arg(long, value_name = "FOLDER")]
+    record: Option<PathBuf>,
+    /// Let the page and `glasspool set` change the pools' settings, with the token that is in GLASSPOOL_TOKEN.
+    #[arg(long)]
+    allow_changes: bool,
     /// Turn off the built-in load, which goes through calm, surge, saturation and recovery every 24 s.
     #[arg(long)]
     no_load: bool,
@@ -61,6 +68,10 @@ async fn main() -> anyhow::Result<()> {
 
     // /metrics then has the service's own metrics beside the pools'.
     glasspool::prometheus::install(Registry::global())?;
+    glasspool::watch::tokio("main", &tokio::runtime::Handle::current());
+    if let Some(folder) = &options.record {
+        Registry::global().record_to(folder)?;
+    }
     let pools = Pools::start()?;
     let load = async {
         match options.scenario {
@@ -70,7 +81,12 @@ async fn main() -> anyhow::Result<()> {
         }
     };
     let (stop_serving, stopped) = oneshot::channel();
-    let routes = Routes::new(Registry::global());
+    let mut routes = Routes::new(Registry::global());
+    if options.allow_changes {
+        routes = routes
+            .token(std::env::var("GLASSPOOL_TOKEN").context("--allow-changes needs GLASSPOOL_TOKEN")?)
+            .allow_changes();
+    }
     let app = service::router(pools.clone()).merge(if options.open { routes.open() } else { routes }.router());
     // With the peers' addresses, /pools can tell that a request is from this machine.
     let server = axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>());

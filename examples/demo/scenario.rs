@@ -53,6 +53,10 @@ pub enum Scenario {
     ShutdownHeld,
     /// More exports than their running limit lets through
     HeldBack,
+    /// A call to the payment gateway, made straight from an async task
+    RuntimeBlocked,
+    /// A rayon pool whose threads all wait for that gateway
+    ExecutorStalled,
 }
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -106,6 +110,8 @@ impl Scenario {
             Self::CallersHeld => causes::callers_held(calm).await?,
             Self::ShutdownHeld => causes::shutdown_held(calm).await?,
             Self::HeldBack => causes::held_back(calm).await?,
+            Self::RuntimeBlocked => causes::runtime_blocked(calm).await?,
+            Self::ExecutorStalled => causes::executor_stalled(calm).await?,
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::Size;
 use crate::label::FindingCode;
 use crate::stacks::Stack;
 
-/// Something that is wrong with a pool now. It prints as a short report of several lines.
+/// Something that is wrong with a pool, or with a [watched](crate::watch) executor, now. It prints as a short report of several lines.
 ///
 /// Match on the [`code`](Self::code). The texts are for people, and their wording may change.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Saying what is wrong with a pool, and what size it should have.
+//! Saying what is wrong with a pool or a watched [`executor`], and what size a pool should have.
 //!
 //! ```text
 //! samples ──▶ Past ──▶ Evidence ──▶ rules ──▶ precedence ──▶ findings, and one size for all of them
@@ -9,6 +9,7 @@
 
 mod adaptive;
 mod evidence;
+pub(crate) mod executor;
 mod finding;
 mod memory;
 mod past;
@@ -28,6 +29,7 @@ pub(crate) use finding::{Cause, publish};
 pub use finding::{Culprit, Finding};
 pub(crate) use memory::Memory;
 pub(crate) use past::{Flow, Past, Tick};
+use precedence::Rule;
 pub(crate) use precedence::{resolve, size_beside};
 pub(crate) use rules::saturation::looks_overloaded;
 use rules::{failing, faults, saturation, stall, stuck};
@@ -60,9 +62,21 @@ pub(crate) fn judge_the_moment(evidence: &Evidence) -> Vec<Cause> {
     run_rules(evidence, |row| row.shows_at_once)
 }
 
+/// Runs the rules for its kind of executor.
+pub(crate) fn judge_executor(evidence: &executor::ExecutorEvidence) -> Vec<Cause> {
+    let run = |row: &precedence::Row| match row.rule {
+        Rule::Executor(kinds, rule) if kinds.contains(&evidence.sample.kind) => rule(evidence),
+        _ => None,
+    };
+    let mut causes = precedence::TABLE.iter().filter_map(run).collect();
+    resolve(&mut causes);
+    causes
+}
+
 fn run_rules(evidence: &Evidence, is_wanted: fn(&precedence::Row) -> bool) -> Vec<Cause> {
     let rows = precedence::TABLE.iter().filter(|row| is_wanted(row));
-    let mut causes: Vec<_> = rows.filter_map(|row| (row.rule)(evidence)).collect();
+    let mut causes: Vec<_> =
+        rows.filter_map(|row| if let Rule::Pool(rule) = row.rule { rule(evidence) } else { None }).collect();
     resolve(&mut causes);
     if let Some(pause) = evidence::describe_pause(evidence.pool) {
         causes.iter_mut().for_each(|cause| cause.finding.evidence.push(pause.clone()));

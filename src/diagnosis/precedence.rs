@@ -4,14 +4,16 @@
 
 use std::time::Duration;
 
+use super::executor::{self, ExecutorEvidence};
 use super::rules::{bursts, change, contention, deadlock, failing, faults, holding};
 use super::rules::{saturation, stall, starvation, stuck, waste};
 use super::{Cause, Evidence, Size};
+use crate::label::ExecutorKind;
 use crate::label::FindingCode::{self, *};
 
 pub(crate) struct Row {
     pub(crate) code: FindingCode,
-    pub(super) rule: fn(&Evidence) -> Option<Cause>,
+    pub(super) rule: Rule,
     /// For how long the monitor must see it before it begins, and not see it before it ends.
     pub(crate) begins_after: Duration,
     pub(crate) ends_after: Duration,
@@ -26,8 +28,20 @@ pub(crate) struct Row {
     pub(crate) has_stacks: bool,
 }
 
+/// It judges one kind of source.
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    Pool(PoolRule),
+    Executor(&'static [ExecutorKind], ExecutorRule),
+}
+
+type PoolRule = fn(&Evidence) -> Option<Cause>;
+type ExecutorRule = fn(&ExecutorEvidence) -> Option<Cause>;
+
 /// In the order in which findings are listed: causes, and from `SpawnFailing` on those that may only be symptoms.
 pub(super) const TABLE: &[Row] = &[
+    watched(RuntimeBlocked, &[ExecutorKind::Tokio], executor::runtime_blocked),
+    watched(ExecutorStalled, &[ExecutorKind::TokioBlocking, ExecutorKind::Other], executor::executor_stalled),
     deadlock(SelfDeadlock, deadlock::self_deadlock),
     deadlock(PoolDeadlock, deadlock::pool_deadlock),
     Row {
@@ -97,10 +111,8 @@ const FAMILIES: &[&[FindingCode]] = &[DEADLOCKS, SLOWNESS, SATURATION, &[Schedul
 /// What one snapshot shows may be gone by the next, so it must be seen in five.
 const MOMENT: Duration = Duration::from_millis(900);
 
-type Rule = fn(&Evidence) -> Option<Cause>;
-
 /// Its rule has waited already, so a second tick is enough. It lingers, so that a recurring fault does not flicker.
-const fn cause(code: FindingCode, rule: Rule) -> Row {
+const fn row(code: FindingCode, rule: Rule) -> Row {
     Row {
         code,
         rule,
@@ -114,16 +126,24 @@ const fn cause(code: FindingCode, rule: Rule) -> Row {
     }
 }
 
+const fn cause(code: FindingCode, rule: PoolRule) -> Row {
+    row(code, Rule::Pool(rule))
+}
+
+const fn watched(code: FindingCode, kinds: &'static [ExecutorKind], rule: ExecutorRule) -> Row {
+    Row { has_stacks: true, ..row(code, Rule::Executor(kinds, rule)) }
+}
+
 /// A state that is either so or not.
-const fn fault(code: FindingCode, rule: Rule) -> Row {
+const fn fault(code: FindingCode, rule: PoolRule) -> Row {
     Row { begins_after: MOMENT, ends_after: Duration::ZERO, shows_at_once: true, ..cause(code, rule) }
 }
 
-const fn symptom(code: FindingCode, rule: Rule) -> Row {
+const fn symptom(code: FindingCode, rule: PoolRule) -> Row {
     Row { ends_after: Duration::from_secs(2), needs_work: true, has_stacks: true, ..fault(code, rule) }
 }
 
-const fn deadlock(code: FindingCode, rule: Rule) -> Row {
+const fn deadlock(code: FindingCode, rule: PoolRule) -> Row {
     Row {
         ends_after: Duration::from_secs(3),
         replaces: &[SLOWNESS, SATURATION, &[LoadSurged, CallersHeld, StuckTask]],
@@ -140,6 +160,11 @@ impl FindingCode {
 
     pub(crate) fn row(self) -> &'static Row {
         &TABLE[self.rank()]
+    }
+
+    /// The kinds of watched executor that can have it. None for a pool's.
+    pub(crate) fn executors(self) -> &'static [ExecutorKind] {
+        if let Rule::Executor(kinds, _) = self.row().rule { kinds } else { &[] }
     }
 
     pub(crate) fn is_saturation(self) -> bool {

@@ -5,14 +5,15 @@
 
 use super::family::MetricKind::{Counter, Gauge, Histogram};
 use super::metric::Metric;
-use super::metric::Source::{Pool, Task};
-use crate::label::{FindingCode, Label};
+use super::metric::Source::{Executor, Findings, Pool, Task};
+use crate::label::Label;
 
 const WAIT_SECONDS: &str = "glasspool_task_wait_seconds";
+const PING_SECONDS: &str = "glasspool_ping_delay_seconds";
 const RUN_SECONDS: &str = "glasspool_task_run_seconds";
 
 /// The names of the histograms, so that a host can give its own exporter their [`BUCKETS`](crate::BUCKETS).
-pub const HISTOGRAMS: &[&str] = &[WAIT_SECONDS, RUN_SECONDS];
+pub const HISTOGRAMS: &[&str] = &[WAIT_SECONDS, RUN_SECONDS, PING_SECONDS];
 
 pub(super) const CATALOGUE: &[Metric] = &[
     // The pool
@@ -69,8 +70,8 @@ pub(super) const CATALOGUE: &[Metric] = &[
         labels: &["code", "task"],
         help: "1 for each finding that holds now, and absent otherwise. The task is its first culprit, and is empty \
                if it has none.",
-        source: Pool(|pool, out| {
-            for (code, task) in &pool.findings.active {
+        source: Findings(|findings, _, out| {
+            for (code, task) in &findings.active {
                 out.labelled([code.as_str().into(), task.clone().into()], 1_u64);
             }
         }),
@@ -81,9 +82,9 @@ pub(super) const CATALOGUE: &[Metric] = &[
         labels: &["code"],
         help: "Time for which each kind of finding has held. It shows the findings that came and went between two \
                scrapes.",
-        source: Pool(|pool, out| {
-            for (code, time) in FindingCode::ALL.iter().zip(pool.findings.time_by_code) {
-                out.labelled([code.as_str().into()], time);
+        source: Findings(|findings, codes, out| {
+            for code in codes {
+                out.labelled([code.as_str().into()], findings.time_by_code[code.index()]);
             }
         }),
     },
@@ -377,5 +378,40 @@ pub(super) const CATALOGUE: &[Metric] = &[
         help: "When a run of a periodic job last succeeded, in Unix time. Absent until one has. If it stands still, \
                the job is failing or stuck.",
         source: Task(|task, out| out.if_any(task.schedule.as_ref().and_then(|jobs| jobs.last_success))),
+    },
+    // Watched executors
+    Metric {
+        name: PING_SECONDS,
+        kind: Histogram,
+        labels: &["kind"],
+        help: "How long each ping waited to run on a watched executor. There is one a second, and it waits as any new \
+               task would.",
+        source: Executor(|queue, out| out.labelled([queue.kind.as_str().into()], &queue.delays)),
+    },
+    Metric {
+        name: "glasspool_ping_wait_seconds",
+        kind: Gauge,
+        labels: &["kind"],
+        help: "The delay of the latest ping, or the age of an unanswered one if that is more. Unlike the histogram, it \
+               rises while nothing runs.",
+        source: Executor(|queue, out| out.labelled([queue.kind.as_str().into()], queue.gauges.ping)),
+    },
+    Metric {
+        name: "glasspool_runtime_workers",
+        kind: Gauge,
+        labels: &["kind"],
+        help: "The workers of a watched tokio runtime.",
+        source: Executor(|queue, out| {
+            queue.gauges.workers.into_iter().for_each(|count| out.labelled([queue.kind.as_str().into()], count));
+        }),
+    },
+    Metric {
+        name: "glasspool_blocked_workers",
+        kind: Gauge,
+        labels: &["kind"],
+        help: "How many of them were blocked in the last second, on average. It is 0 unless runtime_blocked holds.",
+        source: Executor(|queue, out| {
+            queue.gauges.blocked.into_iter().for_each(|mean| out.labelled([queue.kind.as_str().into()], mean));
+        }),
     },
 ];

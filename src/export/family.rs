@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, iter};
 
-use crate::registry::GroupId;
+use crate::registry;
+use crate::snapshot::PoolId;
 use crate::stats::Histogram;
 
 /// One metric with all of its series, from [`Registry::collect`](crate::Registry::collect).
@@ -83,8 +84,14 @@ impl MetricUnit {
 pub struct MetricSeries {
     pub(super) value: StoredValue,
     pub(super) labels: Labels,
-    /// Changes when a pool name that was forgotten is used again, and its counters start from zero.
     pub(super) group: GroupId,
+}
+
+/// Changes when a name that was forgotten is used again, and its counters start from zero.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum GroupId {
+    Pools(registry::GroupId),
+    Executors(PoolId),
 }
 
 impl MetricSeries {

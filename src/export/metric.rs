@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{array, iter};
 
-use super::family::{Labels, MOST_OWN_LABELS, OwnValues, StoredValue, split_name};
+use super::family::{GroupId, Labels, MOST_OWN_LABELS, OwnValues, StoredValue, split_name};
 use super::family::{MetricFamily, MetricKind, MetricSeries, MetricValue};
 use crate::clock::unix_seconds;
-use crate::label::Label;
-use crate::registry::{Group, GroupId, Registry};
-use crate::stats::{Counts, Histogram, Stats, TaskStats};
+use crate::label::{FindingCode, Label};
+use crate::monitor::executor::{ExecutorStats, QueueStats};
+use crate::registry::{Group, Registry};
+use crate::stats::{Counts, FindingStats, Histogram, Stats, TaskStats};
 
 pub(super) struct Metric {
     pub(super) name: &'static str,
@@ -29,24 +30,62 @@ pub(super) enum Source {
     Pool(fn(&Stats, &mut Sink<'_>)),
     /// Read for each task name of each pool name, which become the labels `pool` and `task`.
     Task(fn(&TaskStats, &mut Sink<'_>)),
+    /// Read for each name of a pool or a watched executor, which becomes the label `pool`, with the codes that it can have.
+    /// The two have none in common, so they may share a name.
+    Findings(fn(&FindingStats, &[FindingCode], &mut Sink<'_>)),
+    /// Read for each kind of each watched executor's name, which becomes the label `pool`.
+    Executor(fn(&QueueStats, &mut Sink<'_>)),
 }
 
-/// The statistics of one pool name, with its names in the form that all of its series share.
+/// The statistics of the pools or the watched executors of one name, with its names in the form that all of its series share.
 pub(super) struct PoolSnapshot {
     group: GroupId,
-    stats: Stats,
+    subject: Subject,
     names: Arc<str>,
+    codes: Vec<FindingCode>,
+}
+
+enum Subject {
+    Pools(Box<Stats>),
+    Executors(Box<ExecutorStats>),
 }
 
 impl PoolSnapshot {
     pub(super) fn all(registry: &Registry) -> Vec<Self> {
-        registry.groups().iter().map(Self::of).collect()
+        let executors = registry.executors().stats().into_iter().map(Self::of_executors);
+        let mut all: Vec<_> = registry.groups().iter().map(Self::of).chain(executors).collect();
+        all.sort_by(|a, b| a.name().cmp(b.name()));
+        all
+    }
+
+    fn name(&self) -> &str {
+        match &self.subject {
+            Subject::Pools(stats) => &stats.name,
+            Subject::Executors(stats) => &stats.name,
+        }
+    }
+
+    fn of_executors(stats: ExecutorStats) -> Self {
+        let can_have = |code: &FindingCode| stats.queues.iter().any(|queue| code.executors().contains(&queue.kind));
+        let codes = FindingCode::ALL.iter().copied().filter(can_have).collect();
+        Self {
+            group: GroupId::Executors(stats.id),
+            names: stats.name.clone(),
+            codes,
+            subject: Subject::Executors(stats.into()),
+        }
     }
 
     fn of(group: &Group) -> Self {
         let stats = group.stats();
         let names: Vec<_> = iter::once(&*stats.name).chain(stats.tasks.iter().map(|task| &*task.name)).collect();
-        Self { group: group.id, names: names.concat().into(), stats }
+        let codes = FindingCode::ALL.iter().copied().filter(|code| code.executors().is_empty()).collect();
+        Self {
+            group: GroupId::Pools(group.id),
+            names: names.concat().into(),
+            codes,
+            subject: Subject::Pools(stats.into()),
+        }
     }
 }
 
@@ -70,7 +109,7 @@ impl Metric {
                 MetricValue::Float(number) => StoredValue::Float(number),
                 MetricValue::Histogram(_) => StoredValue::Histogram(histograms.clone(), series.len()),
             };
-            let (names, pool_name_length) = (pool.names.clone(), pool.stats.name.len());
+            let (names, pool_name_length) = (pool.names.clone(), pool.name().len());
             let labels = Labels { names, pool_name_length, task, own_keys: self.labels, own_values };
             series.push(MetricSeries { value, labels, group: pool.group });
         });
@@ -85,13 +124,19 @@ impl Metric {
     ) {
         let keys = self.labels;
         for pool in pools {
-            match self.source {
-                Source::Pool(read) => {
-                    read(&pool.stats, &mut Sink { keys, take: &mut |own, value| visit(pool, None, own, value) });
+            let out = &mut Sink { keys, take: &mut |own, value| visit(pool, None, own, value) };
+            match (&self.source, &pool.subject) {
+                (Source::Pool(read), Subject::Pools(stats)) => read(stats, out),
+                (Source::Findings(read), Subject::Pools(stats)) => read(&stats.findings, &pool.codes, out),
+                (Source::Findings(read), Subject::Executors(stats)) => read(&stats.findings, &pool.codes, out),
+                (Source::Executor(read), Subject::Executors(stats)) => {
+                    stats.queues.iter().for_each(|queue| read(queue, out))
                 }
-                Source::Task(read) => {
-                    let mut name = 0..pool.stats.name.len();
-                    for task in &pool.stats.tasks {
+                (Source::Pool(_) | Source::Task(_), Subject::Executors(_))
+                | (Source::Executor(_), Subject::Pools(_)) => {}
+                (Source::Task(read), Subject::Pools(stats)) => {
+                    let mut name = 0..stats.name.len();
+                    for task in &stats.tasks {
                         name = name.end..name.end + task.name.len();
                         read(
                             task,

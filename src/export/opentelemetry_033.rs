@@ -14,9 +14,10 @@ use parking_lot::Mutex;
 
 use self::points::Reported;
 use super::catalogue::CATALOGUE;
+use super::family::GroupId;
 use super::family::{Labels, MetricFamily, MetricKind, MetricSeries, MetricUnit, MetricValue};
 use super::replay::Replay;
-use crate::registry::{GroupId, Registry};
+use crate::registry::Registry;
 use crate::stats::BUCKETS;
 
 /// Instruments on the host's `Meter`, which read the pools whenever one of its readers collects.

@@ -50,7 +50,7 @@ impl prometheus::core::Collector for Collector {
 
 fn descriptor(metric: &Metric) -> Desc {
     let given: &[&str] = match metric.source {
-        Source::Pool(_) => &["pool"],
+        Source::Pool(_) | Source::Findings(_) | Source::Executor(_) => &["pool"],
         Source::Task(_) => &["pool", "task"],
     };
     let labels = given.iter().chain(metric.labels).map(|&label| label.to_owned()).collect();

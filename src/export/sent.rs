@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::mem;
 use std::ops::ControlFlow;
 
+use super::family::GroupId;
 use super::family::{Labels, MetricFamily, MetricKind, MetricValue};
 use super::pace::Pacing;
 use super::replay::Replay;
 use crate::callback::{PanicGuard, Payload, catch};
-use crate::registry::GroupId;
 use crate::stats::Histogram;
 
 /// A recorder of any version of the facade. Each call registers its handle afresh: one that was kept would go dead at

@@ -38,13 +38,14 @@ impl Health {
         self.troubled.is_empty()
     }
 
-    /// Whether a pool is stalled or deadlocked, so that more work would only wait.
+    /// Whether a pool or a watched executor is stalled or deadlocked, so that more work would only wait.
     ///
     /// This suits a readiness probe better than [`is_healthy`](Self::is_healthy). Overload tends to reach every replica at
     /// once, and to take one out makes it worse for the rest.
     pub fn is_stalled(&self) -> bool {
         use FindingCode::*;
-        self.findings().any(|(_, finding)| matches!(finding.code, Stalled | SelfDeadlock | PoolDeadlock))
+        self.findings()
+            .any(|(_, finding)| matches!(finding.code, Stalled | SelfDeadlock | PoolDeadlock | ExecutorStalled))
     }
 
     /// Why the record cannot be written, while it cannot. That harms no pool, so it is no finding.

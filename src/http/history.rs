@@ -19,7 +19,7 @@ use crate::{Registry, RunState};
 /// Pools' seconds begin together, but each reading converts them to the wall clock anew.
 const SAME_SECOND: Duration = Duration::from_millis(500);
 
-/// `/pools.json?history=NAME` and `?earlier=ID`.
+/// `/pools.json?history=NAME`, with `&kind=KIND` for a watched executor, and `?earlier=ID`.
 #[derive(Clone)]
 pub(super) struct Histories {
     registry: Registry,
@@ -30,6 +30,8 @@ pub(super) struct Histories {
 
 pub(super) enum Wanted {
     Named(String),
+    /// Of the watched executor with this name and kind.
+    Executor(String, String),
     /// Of the earlier process's episode with this id.
     Earlier(String),
 }
@@ -56,6 +58,8 @@ impl Histories {
                         history: &latest(&group, usize::MAX),
                     })
                 }),
+                Wanted::Executor(name, kind) => (self.registry.executors().history(name, kind))
+                    .map(|history| serde_json::to_vec(&Answer { process: &this_process().process, history: &history })),
                 Wanted::Earlier(id) => self.registry.board().recorder().and_then(|recorder| {
                     let (_, earlier) = recorder.read();
                     let RecordedEpisode { process, history, .. } = earlier.episodes.iter().find(|it| it.id == *id)?;
@@ -64,6 +68,9 @@ impl Histories {
             };
             json.map(|json| json.expect("every key is a string")).ok_or_else(|| match wanted {
                 Wanted::Named(name) => (StatusCode::NOT_FOUND, format!("no pool is named {name:?}\n")),
+                Wanted::Executor(name, kind) => {
+                    (StatusCode::NOT_FOUND, format!("no executor of the kind {kind:?} is named {name:?}\n"))
+                }
                 Wanted::Earlier(id) => (StatusCode::NOT_FOUND, format!("no earlier episode has the id {id:?}\n")),
             })
         };
@@ -79,7 +86,11 @@ pub(super) fn wanted_by(query: &str) -> Result<Option<Wanted>, Refusal> {
         ([""], []) => Err(refuse("history needs a pool's name, as in ?history=images")),
         ([name], []) => {
             let name = decode(&name.replace('+', " ")).ok_or_else(|| refuse("history is not percent-encoded UTF-8"))?;
-            Ok(Some(Wanted::Named(name)))
+            match parameter(query, "kind")[..] {
+                [] | ["pool"] => Ok(Some(Wanted::Named(name))),
+                [kind] => Ok(Some(Wanted::Executor(name, kind.to_owned()))),
+                _ => Err(refuse("kind is given more than once: ask for one executor at a time")),
+            }
         }
         ([], [id]) => Ok(Some(Wanted::Earlier((*id).to_owned()))),
         _ => Err(refuse("history is given more than once: ask for one pool at a time")),

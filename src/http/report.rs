@@ -14,6 +14,7 @@ use super::shared::SharedPage;
 use super::{Refusal, history};
 use crate::clock::unix_seconds;
 use crate::engine::{Engine, snapshot};
+use crate::monitor::executor::ExecutorReport;
 use crate::monitor::{self, Point};
 use crate::record::model::{Change, Contents, Process, RecordStatus};
 use crate::record::this_process;
@@ -77,6 +78,7 @@ struct Report {
     uptime_seconds: f64,
     buckets: &'static [f64],
     pools: Vec<PoolReport>,
+    executors: Vec<ExecutorReport>,
     allows_changes: bool,
     changes: Vec<Arc<Change>>,
     record: Option<RecordStatus>,
@@ -140,6 +142,7 @@ fn json(registry: &Registry, allows_changes: bool) -> Vec<u8> {
         uptime_seconds: identity.started.elapsed().as_secs_f64(),
         buckets: BUCKETS,
         pools: groups.iter().map(describe).collect(),
+        executors: registry.executors().reports(POINTS_LISTED),
         allows_changes,
         changes: registry.board().changes(),
         record,

@@ -12,7 +12,8 @@ use crate::snapshot::Snapshot;
 
 const SECONDS_KEPT: usize = 600;
 
-/// One second of a pool's life.
+/// One second of a pool's life. A watched executor's has only its workers, those that were blocked as `busy`, and the
+/// longest delay of a ping as `wait`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub(crate) struct Point {
@@ -60,6 +61,17 @@ struct Second {
     cpu: f32,
 }
 
+/// What a source had at the end of a tick.
+#[derive(Clone, Copy, Debug, Default)]
+struct Levels {
+    threads: usize,
+    size: usize,
+    queued: usize,
+    /// At any time in the tick.
+    most_queued: usize,
+    held: usize,
+}
+
 #[derive(Debug)]
 pub(super) struct History {
     /// Oldest first. The last is still being filled.
@@ -77,8 +89,20 @@ impl History {
         Self { seconds, last: at.as_secs(), has_cpu: false }
     }
 
-    /// Shares `tick` among the seconds that it touches. Any seconds since the last tick were idle.
     pub(super) fn record(&mut self, tick: &Tick, pool: &Snapshot) {
+        let (queued, most_queued) = (pool.queued(), most_queued(tick, pool));
+        self.add(
+            tick,
+            Levels { threads: pool.threads, size: pool.size, queued, most_queued, held: queued - pool.waiting() },
+        );
+    }
+
+    pub(super) fn record_executor(&mut self, tick: &Tick, workers: usize) {
+        self.add(tick, Levels { threads: workers, size: workers, ..Levels::default() });
+    }
+
+    /// Shares `tick` among the seconds that it touches. Any seconds since the last tick were idle.
+    fn add(&mut self, tick: &Tick, levels: Levels) {
         let flow = &tick.flow;
         let rejected = flow.rejected.saturating_add(flow.limited);
         let diverted = flow.diverted.saturating_add(tick.diverted_at_a_limit);
@@ -91,18 +115,18 @@ impl History {
         for number in tick.start().as_secs().max(self.last)..=tick.at.as_secs() {
             let end = Duration::from_secs(number + 1).min(tick.at);
             let share = if end == tick.at { 1.0 } else { (end - tick.start()).div_duration_f64(tick.length) };
-            let second = self.advance_to(number, narrow(pool.threads));
+            let second = self.advance_to(number, narrow(levels.threads));
             for (kept, count) in second.counts.iter_mut().zip(counts) {
                 let part = |share: f64| (f64::from(count) * share).round() as u32;
                 *kept = kept.saturating_add(part(share) - part(before));
             }
             let part = (share - std::mem::replace(&mut before, share)) as f32;
-            (second.threads, second.size) = (narrow(pool.threads), narrow(pool.size));
+            (second.threads, second.size) = (narrow(levels.threads), narrow(levels.size));
             second.busy += flow.busy * part;
             second.cpu += tick.cpu.unwrap_or_default().as_secs_f32() * part;
-            let queued = if number == middle { most_queued(tick, pool) } else { pool.queued() };
+            let queued = if number == middle { levels.most_queued } else { levels.queued };
             second.queued = second.queued.max(queued.try_into().unwrap_or(u32::MAX));
-            second.held = second.held.max((pool.queued() - pool.waiting()).try_into().unwrap_or(u32::MAX));
+            second.held = second.held.max(levels.held.try_into().unwrap_or(u32::MAX));
             second.wait = second.wait.max(tick.wait.as_secs_f32());
         }
     }

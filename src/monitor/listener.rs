@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::tracker::Tracker;
 use super::{Episode, Point};
-use crate::diagnosis::{Finding, publish};
+use crate::diagnosis::Finding;
 use crate::label::FindingCode;
 
 /// A finding's figures change all the time. This keeps a listener's copy within a second of them, at four ticks a second.
@@ -54,7 +54,7 @@ impl Notice {
         }
         let episode = now.open_episode.or(last.open_episode).zip(tracker.episodes.latest());
         tracker.heard = now;
-        Some(Self { findings: publish(tracker.active.begun().map(|cause| (cause, &tracker.size))), episode })
+        Some(Self { findings: tracker.findings(), episode })
     }
 
     pub(super) fn send(self, listener: &dyn Listener, history: &dyn Fn() -> Vec<Point>) {

@@ -1,12 +1,14 @@
-//! The monitor: one thread for the process, which watches every pool that has work and remembers what it saw.
+//! The monitor: one thread for the process, which watches every pool that has work and each [`executor`] that it is
+//! given, and remembers what it saw.
 //!
 //! It adds nothing to a task's path, and runs no user code. A few times a second it takes a [sample](sampler)
-//! of each such pool and gives it to that pool's [`Tracker`](tracker::Tracker), which asks the rules in
+//! of each such source and gives it to that source's [`Tracker`](tracker::Tracker), which asks the rules in
 //! [`diagnosis`](crate::diagnosis) and keeps the findings, episodes and history. The functions here read those.
 
 mod active;
 mod cpu;
 mod episode;
+pub(crate) mod executor;
 mod history;
 mod listener;
 mod on_demand;

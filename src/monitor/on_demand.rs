@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use super::cpu::CpuLimits;
 use super::tracker::Tracker;
-use super::{sampler, stacks, thread};
+use super::{executor, sampler, stacks, thread};
+use crate::diagnosis::executor::point_to_executors;
 use crate::diagnosis::{self, Cause, Diagnosis, Evidence, Finding, Memory, Occupancy, Past, Size};
 use crate::engine::{Engine, evidence, snapshot};
 use crate::label::RunState;
@@ -129,6 +130,7 @@ impl Inquiry {
                 (causes, size)
             }
         };
+        point_to_executors(&mut causes, &self.past, &executor::troubled(None));
         let has_read_none = self.past.stack_rounds().next().is_none();
         let lacks_stacks = has_read_none && causes.iter().any(|cause| cause.code().row().has_stacks);
         let still_holds = |cause: &&Cause| {

@@ -24,3 +24,9 @@ pub(super) fn sleep(time: Duration) {
 pub(super) fn latest() -> Option<Pause> {
     *LATEST.lock()
 }
+
+/// Without the last pause.
+pub(super) fn time_between(start: Duration, end: Duration) -> Duration {
+    let overlap = |pause: Pause| pause.end.min(end).saturating_sub(pause.end.saturating_sub(pause.length).max(start));
+    end.saturating_sub(start).saturating_sub(latest().map(overlap).unwrap_or_default())
+}

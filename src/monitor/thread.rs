@@ -1,6 +1,6 @@
 //! The monitor's thread, and the table of the pools that it knows.
 //!
-//! The thread starts with the first task in the process, and parks while no pool needs watching. If the OS refuses it,
+//! The thread starts with the first task or watch in the process, and parks while nothing needs watching. If the OS refuses it,
 //! the pools' work goes on, and their workers and whoever reads their findings try again. A forked child starts its own.
 
 mod rounds;
@@ -10,8 +10,8 @@ use std::sync::{Arc, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-pub(super) use self::rounds::LONGEST_ROUND;
 use self::rounds::Rounds;
+pub(super) use self::rounds::{LONGEST_ROUND, Source};
 use super::Listener;
 use super::watch::Watch;
 use crate::engine::{Engine, evidence};
@@ -23,16 +23,16 @@ use crate::stats::FindingStats;
 const STACK: usize = 256 << 10;
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(100);
 
-type Watches = BTreeMap<PoolId, Arc<Watch>>;
+type Sources = BTreeMap<PoolId, Arc<dyn Source>>;
 
 #[derive(Default)]
 struct Table {
     /// The process that all of this is about.
     process: Option<Process>,
     /// Every pool that has had work and has not been freed.
-    pools: Watches,
+    pools: BTreeMap<PoolId, Arc<Watch>>,
     /// Those that the thread is yet to take up.
-    woken: Watches,
+    woken: Sources,
     monitor: Option<Monitor>,
     /// When the OS last refused the thread.
     refused_at: Option<Instant>,
@@ -48,8 +48,8 @@ struct Monitor {
 fn table() -> MutexGuard<'static, Table> {
     static TABLE: ProcessLock<Table> = ProcessLock::new(Table {
         process: None,
-        pools: Watches::new(),
-        woken: Watches::new(),
+        pools: BTreeMap::new(),
+        woken: Sources::new(),
         monitor: None,
         refused_at: None,
     });
@@ -116,6 +116,19 @@ pub(crate) fn on_activity(engine: &Arc<Engine>, listener: &Arc<dyn Listener>) ->
     !is_wanted || table.monitor.is_some()
 }
 
+/// Has the thread tick `source` until that asks to be let go.
+pub(super) fn take_up(id: PoolId, source: Arc<dyn Source>) {
+    table().woken.insert(id, source);
+    start_if_refused();
+}
+
+/// Tries again to start the thread, if a source waits for one.
+pub(super) fn start_if_refused() {
+    let mut table = table();
+    table.start_if_needed();
+    table.wake_if_needed();
+}
+
 /// For a pool that is being freed. It returns the counters that outlive it.
 pub(crate) fn forget(pool: PoolId) -> FindingStats {
     let mut table = table();
@@ -134,7 +147,7 @@ fn run() {
     loop {
         let mut locked = table();
         if locked.this_thread().is_none() {
-            locked.woken.extend(rounds.into_watches());
+            locked.woken.extend(rounds.into_sources());
             return locked.wake_if_needed();
         }
         let is_idle = rounds.is_empty() && locked.woken.is_empty();

@@ -1,4 +1,4 @@
-//! All that the monitor keeps for one pool. It is fed samples and reads no clock, so tests can play a pool through it.
+//! All that the monitor keeps for one source: a pool, or a watched executor. It is fed samples and reads no clock, so tests can play a pool through it.
 
 use std::time::Duration;
 
@@ -7,8 +7,9 @@ use super::episode::Episodes;
 use super::history::{History, Point};
 use super::listener::Heard;
 use crate::config::Growth;
+use crate::diagnosis::executor::{ExecutorEvidence, ExecutorSample, TroubledExecutor, point_to_executors};
 use crate::diagnosis::thresholds::saturation::SAMPLED;
-use crate::diagnosis::{self, Cause, Controller, Diagnosis, Evidence, Memory, Past, Size};
+use crate::diagnosis::{self, Cause, Controller, Diagnosis, Evidence, Finding, Memory, Past, Size, Tick};
 use crate::event::EventKind;
 use crate::label::{FindingCode, Label, ResizeReason, RunState};
 use crate::snapshot::{Sample, Snapshot, WorkerSamples};
@@ -26,6 +27,8 @@ pub(super) struct Tracker {
     /// How long each code has held, in all.
     pub(super) time_by_code: [Duration; FindingCode::ALL.len()],
     pub(super) heard: Heard,
+    /// Those that its threads may be waiting for, as of this tick.
+    pub(super) troubled_executors: Vec<TroubledExecutor>,
     controller: Controller,
     #[cfg(test)]
     tap: super::tests::tap::Tap,
@@ -48,6 +51,7 @@ impl Tracker {
             active: ActiveFindings::default(),
             size: Size::Unmeasured,
             time_by_code: [Duration::ZERO; FindingCode::ALL.len()],
+            troubled_executors: Vec::new(),
             heard: Heard::default(),
             controller: Controller::default(),
             #[cfg(test)]
@@ -59,6 +63,10 @@ impl Tracker {
     pub(super) fn record(&mut self, sample: &Sample) {
         let tick = self.past.record(&sample.pool, &sample.since_last_tick);
         self.history.record(&tick, &sample.pool);
+        self.count_time(&tick);
+    }
+
+    fn count_time(&mut self, tick: &Tick) {
         self.active.begun().for_each(|cause| self.time_by_code[cause.code().index()] += tick.length);
     }
 
@@ -78,7 +86,8 @@ impl Tracker {
         self.tap.add_tick(sample);
         let (pool, now) = (&sample.pool, self.past.at());
         let evidence = Evidence::new(sample, &self.past, &self.memory, SAMPLED);
-        let diagnosis = if self.needs_detail(pool) { diagnosis::judge(&evidence) } else { Diagnosis::default() };
+        let mut diagnosis = if self.needs_detail(pool) { diagnosis::judge(&evidence) } else { Diagnosis::default() };
+        point_to_executors(&mut diagnosis.causes, &self.past, &self.troubled_executors);
         let adapts = pool.config.growth == Growth::Adaptive && pool.state <= RunState::Shutdown;
         let resize = adapts.then(|| self.controller.step(&evidence)).flatten();
         self.memory = Memory::after(&evidence, &diagnosis);
@@ -97,6 +106,26 @@ impl Tracker {
             self.past.forget_stacks();
         }
         Actions { events, resize }
+    }
+
+    /// A whole tick of a watched executor.
+    pub(super) fn follow_executor(&mut self, sample: &ExecutorSample, mut tick: Tick) {
+        // A runtime that nobody drives looks blocked too, so only what a rule has borne out is shown.
+        if !self.active.is_empty() {
+            tick.flow.busy = (sample.blocked_since(tick.start()) * tick.length.as_secs_f64()) as f32;
+        }
+        self.past.add_tick(tick);
+        self.history.record_executor(&tick, sample.workers);
+        self.count_time(&tick);
+        let mut causes = diagnosis::judge_executor(&ExecutorEvidence { sample, past: &self.past });
+        point_to_executors(&mut causes, &self.past, &self.troubled_executors);
+        self.active.update(causes, sample.at);
+        self.episodes.record(&self.past, self.active.seen_at(sample.at), &self.size, false);
+    }
+
+    /// Those that have begun.
+    pub(super) fn findings(&self) -> Vec<Finding> {
+        diagnosis::publish(self.active.begun().map(|cause| (cause, &self.size)))
     }
 
     /// Stacks are read for a finding in the tick before it begins, so that its event has them. A healthy pool has none.

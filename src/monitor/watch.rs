@@ -9,11 +9,10 @@ use parking_lot::Mutex;
 
 use super::cpu::CpuLimits;
 use super::listener::{Listener, Notice};
-use super::now;
-use super::sampler;
 use super::stacks::StackSampler;
-use super::thread::LONGEST_ROUND;
+use super::thread::{LONGEST_ROUND, Source};
 use super::tracker::Tracker;
+use super::{executor, now, sampler};
 use crate::diagnosis::{Past, needs_samples};
 use crate::engine::helper::emit_later;
 use crate::engine::reconfigure::set_effective_threads;
@@ -111,12 +110,38 @@ impl Watch {
         }
     }
 
-    pub(super) fn wants_more_samples(&self) -> bool {
+    fn add_samples(&self, round: WorkerSamples) {
+        if let Some(tracker) = self.tracker.lock().as_mut() {
+            tracker.add_samples(round);
+        }
+    }
+
+    pub(super) fn stack_reader(&self) -> Option<Arc<Mutex<StackReader>>> {
+        self.stacks.lock().as_ref().map(StackSampler::reader)
+    }
+
+    /// True if the thread is to let go. The hook may be called at any point in this, and then hands the pool over anew.
+    fn try_rest(&self, engine: &Engine) -> bool {
+        *self.state.lock() = State::Resting;
+        watch::try_unwatch(engine) || !self.wake()
+    }
+
+    /// Ends what is open. True if it has been switched on again meanwhile.
+    fn switch_off(&self, engine: &Engine) -> bool {
+        let events = self.tracker.lock().as_mut().map(|tracker| tracker.stop());
+        self.tell_listener();
+        events.into_iter().flatten().for_each(|event| emit_later(engine, event));
+        (*self.state.lock(), *self.stacks.lock()) = (State::Off, None);
+        evidence::is_monitored(engine) && self.wake()
+    }
+}
+
+impl Source for Watch {
+    fn wants_more_samples(&self) -> bool {
         self.wants_more_samples.load(Relaxed)
     }
 
-    /// Samples the workers between two ticks, and returns how many.
-    pub(super) fn sample_workers(&self) -> usize {
+    fn sample_workers(&self) -> usize {
         let Some(engine) = self.engine() else { return 0 };
         let round = sampler::workers(&engine);
         let count = round.workers;
@@ -124,26 +149,14 @@ impl Watch {
         count
     }
 
-    fn add_samples(&self, round: WorkerSamples) {
-        if let Some(tracker) = self.tracker.lock().as_mut() {
-            tracker.add_samples(round);
-        }
-    }
-
-    /// Reads the workers' stacks if a finding needs them and it is time. That paces itself, and can take long.
-    pub(super) fn read_stacks(&self) {
+    fn read_stacks(&self) {
         let codes = self.read(Tracker::needing_stacks).unwrap_or_default();
         let Some(engine) = Some(&codes).filter(|codes| !codes.is_empty()).and_then(|_| self.engine()) else { return };
         let round = self.stacks.lock().get_or_insert_with(StackSampler::new).read_if_due(&engine, codes);
         round.into_iter().for_each(|round| self.add_samples(round));
     }
 
-    pub(super) fn stack_reader(&self) -> Option<Arc<Mutex<StackReader>>> {
-        self.stacks.lock().as_ref().map(StackSampler::reader)
-    }
-
-    /// Takes a snapshot and acts on it. False if the thread is to let go of the pool.
-    pub(super) fn tick(&self, limits: &mut CpuLimits) -> bool {
+    fn tick(&self, limits: &mut CpuLimits) -> bool {
         let Some(engine) = self.engine() else { return false };
         let mut sample = Sample { since_last_tick: evidence::take_news(&engine), ..sampler::pool(&engine) };
         let pool = &sample.pool;
@@ -175,6 +188,7 @@ impl Watch {
 
         let mut guard = self.tracker.lock();
         let Some(tracker) = guard.as_mut() else { return false };
+        tracker.troubled_executors = if needs_detail { executor::troubled(None) } else { Vec::new() };
         let (pool, mut actions) = (&sample.pool, tracker.judge(&sample));
         if pool.state == RunState::Terminated {
             // The pool's last event has been sent, and stands for the end of every finding.
@@ -191,21 +205,6 @@ impl Watch {
         }
         actions.events.into_iter().for_each(|event| emit_later(&engine, event));
         !(may_rest && self.try_rest(&engine))
-    }
-
-    /// True if the thread is to let go. The hook may be called at any point in this, and then hands the pool over anew.
-    fn try_rest(&self, engine: &Engine) -> bool {
-        *self.state.lock() = State::Resting;
-        watch::try_unwatch(engine) || !self.wake()
-    }
-
-    /// Ends what is open. True if it has been switched on again meanwhile.
-    fn switch_off(&self, engine: &Engine) -> bool {
-        let events = self.tracker.lock().as_mut().map(|tracker| tracker.stop());
-        self.tell_listener();
-        events.into_iter().flatten().for_each(|event| emit_later(engine, event));
-        (*self.state.lock(), *self.stacks.lock()) = (State::Off, None);
-        evidence::is_monitored(engine) && self.wake()
     }
 }
 

@@ -22,7 +22,6 @@ impl ThreadProbe {
         match self {}
     }
 
-    #[allow(dead_code)]
     pub(crate) fn wants_cpu(self) -> Option<bool> {
         match self {}
     }

@@ -138,7 +138,6 @@ impl Histogram {
         (self.nanos[slot] / u128::from(self.counts[slot])).clamp(floor.into(), LIMITS[slot].into()) as u64
     }
 
-    #[allow(dead_code, reason = "nothing is watched yet")]
     pub(crate) fn record(&mut self, duration: Duration) {
         let slot = slot_of(crate::clock::saturating_nanos(duration));
         self.counts[slot] += 1;

@@ -85,6 +85,23 @@ fn each_change_is_named_with_nobody_looking_and_is_remembered_and_exported() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux to tell what threads wait on")]
+fn a_watched_executor_is_diagnosed_too() {
+    let scenarios = [("runtime_blocked", "shop"), ("executor_stalled", "rayon")];
+    let demos = scenarios.map(|(code, _)| Server::demo(&["--scenario", code, "--calm", "0"]));
+    for ((code, name), demo) in scenarios.into_iter().zip(demos) {
+        let series = format!("glasspool_finding_active{{pool=\"{name}\",code=\"{code}\",task=\"\"}} 1\n");
+        poll(&format!("{code} is a metric"), || demo.text("/metrics").contains(&series));
+        assert_eq!(demo.text("/metrics").matches("glasspool_finding_active{").count(), 1);
+        if cfg!(all(feature = "stacks", target_arch = "x86_64")) {
+            poll("it names its function", || demo.text("/pools.json").contains(" in charge_card > ureq::"));
+        }
+        demo.signal("TERM");
+        assert!(demo.finish().0.success(), "{code}");
+    }
+}
+
+#[test]
 fn the_built_in_load_shows_every_metric_that_comes_and_goes() {
     let demo = Server::demo(&[]);
     demo.await_line("load: surge");

@@ -41,6 +41,7 @@ fn documented() -> Vec<String> {
 impl Exported {
     fn new() -> Self {
         let (registry, _pools) = stage::everything();
+        let _runtime = stage::watched(&registry);
         let mut exported = Self(BTreeMap::new());
         // A host of the `metrics` facade renders this, unless it sets buckets.
         let summary = r#"task_wait_seconds{pool="",quantile="0.99"}"#.to_owned();

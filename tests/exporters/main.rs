@@ -3,6 +3,7 @@
 
 mod bridges;
 mod collect;
+#[cfg(feature = "tokio")]
 mod dashboards;
 #[cfg(feature = "opentelemetry-033")]
 mod otlp;

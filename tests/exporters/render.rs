@@ -227,7 +227,9 @@ fn names_are_escaped() {
 #[test]
 fn the_constants_name_every_histogram_and_bound() {
     let (registry, _pools) = stage::everything();
+    let watch = glasspool::watch::builder("watched").registry(&registry).executor(|ping| ping()).unwrap();
     let page = Page::of(&registry);
+    watch.stop();
     let histograms = page.comments.iter().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" histogram"));
     assert_eq!(histograms.collect::<BTreeSet<_>>(), HISTOGRAMS.iter().copied().collect());
     for bound in BUCKETS {

@@ -48,11 +48,21 @@ pub fn hourly(registry: &Registry) -> (ScheduledPool, glasspool::PeriodicHandle)
     (pool, job)
 }
 
-/// Pools at rest that between them have every metric, and what keeps them alive.
+/// Pools at rest that between them have every metric of a pool, and what keeps them alive.
 pub fn everything() -> (Registry, impl Sized) {
     let registry = Registry::new();
     let awkward = single(AWKWARD_NAME, &registry);
     awkward.task(AWKWARD_NAME).submit(|| ()).unwrap().join().unwrap();
     let pools = (mixed(&registry), hourly(&registry), awkward);
     (registry, pools)
+}
+
+/// Adds each kind of watched executor, which is never at rest. They end when the runtime is dropped.
+#[cfg(feature = "tokio")]
+pub fn watched(registry: &Registry) -> tokio::runtime::Runtime {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
+    let (watch, handle) = (glasspool::watch::builder("watched").registry(registry), runtime.handle().clone());
+    watch.clone().tokio(&handle).unwrap();
+    watch.executor(move |ping| handle.spawn_blocking(ping)).unwrap();
+    runtime
 }

@@ -184,7 +184,6 @@ impl Past {
     }
 
     /// For a source that has no tasks of its own.
-    #[allow(dead_code)]
     pub(crate) fn add_tick(&mut self, tick: Tick) {
         self.close(tick, &[]);
     }

@@ -1,14 +1,13 @@
-//! The monitor's rhythm: a tick for each busy pool in each round, and further samples of those in trouble in between.
+//! The monitor's rhythm: a tick for each busy source in each round, and further samples of those in trouble in between.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Watches;
+use super::Sources;
 use crate::monitor::cpu::CpuLimits;
 use crate::monitor::pauses;
-use crate::monitor::watch::Watch;
 use crate::raw::ThreadProbe;
 use crate::snapshot::PoolId;
 
@@ -26,8 +25,19 @@ const MOST_SAMPLED: usize = 4;
 /// The most rounds for which a pool is left alone after a panic: about a minute.
 const LONGEST_BACKOFF: u32 = 255;
 
+/// What the monitor watches: a pool, or an executor that is not ours.
+pub(in crate::monitor) trait Source: Send + Sync {
+    /// Takes a sample and acts on it. False if the thread is to let go of it.
+    fn tick(&self, limits: &mut CpuLimits) -> bool;
+    fn wants_more_samples(&self) -> bool;
+    /// Samples its threads between two ticks, and returns how many.
+    fn sample_workers(&self) -> usize;
+    /// Reads their stacks if a finding needs them and it is time. That paces itself, and can take long.
+    fn read_stacks(&self);
+}
+
 pub(super) struct Rounds {
-    watched: BTreeMap<PoolId, Guarded<Arc<Watch>>>,
+    watched: BTreeMap<PoolId, Guarded<Arc<dyn Source>>>,
     length: Duration,
     /// What the samples between two ticks have cost in this round.
     sampling: Duration,
@@ -52,7 +62,7 @@ impl Rounds {
         self.watched.is_empty()
     }
 
-    pub(super) fn into_watches(self) -> Watches {
+    pub(super) fn into_sources(self) -> Sources {
         self.watched.into_iter().map(|(id, guarded)| (id, guarded.watch)).collect()
     }
 
@@ -76,7 +86,7 @@ impl Rounds {
     }
 
     /// Takes up the `woken` pools, ticks every pool, and lets go of those that are at rest.
-    pub(super) fn tick(&mut self, woken: Watches) {
+    pub(super) fn tick(&mut self, woken: Sources) {
         self.watched.extend(woken.into_iter().map(|(id, watch)| (id, Guarded::new(watch))));
         let (start, probe) = (Instant::now(), self.probe);
         let used = || probe.and_then(ThreadProbe::cpu_time).unwrap_or_else(|| start.elapsed());
