@@ -7,9 +7,6 @@ use super::{Episode, Point};
 use crate::diagnosis::Finding;
 use crate::label::FindingCode;
 
-/// A finding's figures change all the time. This keeps a listener's copy within a second of them, at four ticks a second.
-const REPEAT_AFTER: Duration = Duration::from_millis(700);
-
 /// Hears of one source: whenever a finding begins or ends or an episode opens or closes, and about once a second while
 /// either holds. It never hears of a source that is well.
 ///
@@ -49,7 +46,8 @@ impl Notice {
             (Heard { at: tracker.past.at(), codes, open_episode: tracker.episodes.open_number() }, &tracker.heard);
         let has_changed = (&now.codes, now.open_episode) != (&last.codes, last.open_episode);
         let is_unwell = !now.codes.is_empty() || now.open_episode.is_some();
-        if !(has_changed || is_unwell && now.at >= last.at + REPEAT_AFTER) {
+        // A finding's figures change all the time. A new second is the moment to repeat them, since it ends a point of history.
+        if !(has_changed || is_unwell && now.at.as_secs() > last.at.as_secs()) {
             return None;
         }
         let episode = now.open_episode.or(last.open_episode).zip(tracker.episodes.latest());
