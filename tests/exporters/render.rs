@@ -52,7 +52,7 @@ fn a_new_pool_has_every_counter_at_zero() {
         ("worker_idle_timeouts_total", 2),
         ("worker_exits_total", 4),
         ("tasks_finished_total task=_unnamed", 8),
-        ("tasks_rejected_total task=_unnamed", 14),
+        ("tasks_rejected_total task=_unnamed", 22),
         ("task_wait_seconds_bucket", 24),
         ("task_run_seconds_bucket task=_unnamed", 24),
     ] {
