@@ -51,9 +51,10 @@ function health(source, now) {
 }
 
 /** The recent seconds that began after the last trouble ended. What was lost before then says nothing of the present. */
-function sinceTrouble({ points, episodes, undiagnosedSince }) {
-  const ends = episodes.map(({ end, findings }) => end ?? (findings.length > 0 ? undiagnosedSince : 0));
-  return recentPoints(points).filter(({ time }) => time - 1 >= Math.max(0, ...ends));
+function sinceTrouble({ points, episodes, lastDiagnosed }) {
+  // A finding ended at some time before the next report.
+  const ended = Math.max((lastDiagnosed ?? 0) + 1, ...episodes.map(({ end }) => end ?? 0));
+  return recentPoints(points).filter(({ time }) => time - 1 >= ended);
 }
 
 function poolHealth(pool, now) {

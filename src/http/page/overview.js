@@ -33,7 +33,7 @@ function digest(data, previous) {
   const follow = (plain) => {
     const before = known.get(sourceKey(plain));
     const source = withHistory(plain, before, time, time - previous?.time);
-    source.undiagnosedSince = source.findings.length > 0 ? null : (before?.undiagnosedSince ?? time);
+    source.lastDiagnosed = source.findings.length > 0 ? time : before?.lastDiagnosed;
     const [now, held] = [health(source, time), before?.standing];
     const isHeld = held?.rank > now.rank && Math.abs(time - held.time) < CALM_DOWN_SECONDS;
     return { ...source, health: now, standing: isHeld ? held : { rank: now.rank, time } };

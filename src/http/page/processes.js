@@ -70,7 +70,7 @@ function newProcessNotice({ earlierEpisodes }) {
   const at = process.start ? ` at ${clock(process.start)}` : "";
   const [heading, detail] = isRestart
     ? [`The service restarted${restarts > 1 ? ` ${restarts} times, last` : ""}${at}.`]
-    : ["Another process answers now.", ` It is ${processWords(process)}. This address may lead to several replicas.`];
+    : ["Another process answers now.", " It ran beside the last one: this is a deploy, or a load balancer."];
   const last = earlierEpisodes.findLast((episode) => episode.end == null && replaced.includes(episode.process.id));
   const link =
     last &&
