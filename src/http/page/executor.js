@@ -20,7 +20,7 @@ const BLOCKED_CHART = {
 
 const EXECUTOR = {
   noun: "executor",
-  describe: (executor) => executor.line,
+  describe: ({ workers }) => line([workers != null && plural(workers, "worker"), "pinged with an empty task"]),
   health: () => state("well", "good", "Healthy"),
   charts: [PING_CHART],
   present: ({ points, ping_seconds: ping, workers, blocked_workers: blocked }) => ({

@@ -1,6 +1,8 @@
 // A source's state and a job's, in a few words.
 
 const FINDING_LABELS = {
+  executor_stalled: "Stalled",
+  runtime_blocked: "Blocked",
   pool_deadlock: "Deadlock between pools",
   self_deadlock: "Deadlocked",
   spawn_failing: "Cannot start threads",

@@ -9,13 +9,16 @@ function stackTitle({ count, headline }) {
 
 /**
  * From the task's own function inwards, each row a `kind`, a `text` and perhaps a `place`. What starts the thread is left
- * out, and of each later run of frames of std and the pool only the first is named.
+ * out, and an executor's dozens of frames are only counted. Of each later run of frames of std and the pool only the
+ * first is named.
  */
 function stackRows({ frames, is_whole: isWhole }) {
   const isFolded = (frame) => FOLDED_ORIGINS.includes(frame?.origin);
   const all = [...frames].reverse();
-  const start = all.findIndex((frame) => !isFolded(frame));
+  const [first, own] = [all.findIndex((frame) => !isFolded(frame)), all.findIndex(({ origin }) => origin === "own")];
+  const start = Math.max(first, own);
   const rows = isWhole ? [] : [{ kind: "faint", text: `… ${CUT}` }];
+  if (start > first) rows.push({ kind: "faint", text: `… ${plural(start - first, "outer frame")}` });
   all.slice(Math.max(start, 0)).forEach((frame, at, shown) => {
     if (start >= 0 && isFolded(frame) && isFolded(shown[at - 1])) {
       const more = 1 + (rows.at(-1).more ? rows.pop().more : 0);

@@ -4,6 +4,7 @@ mod access;
 mod canned;
 mod changes;
 mod connection;
+mod executors;
 mod figures;
 mod live;
 mod overload;
