@@ -23,7 +23,7 @@
 //! | `prometheus` (default) | `prometheus::render`: the metrics as exposition text |
 //! | `stacks` (default) | The functions that workers wait in, in each [`Finding`] |
 //! | `metrics-exporter-prometheus` | `prometheus::install`: a recorder for the service's own `metrics` |
-//! | `http` | `http::router` and `http::serve`: `/metrics`, and the live page `/pools` |
+//! | `http` | `http::router` and `http::serve`: `/metrics`, the live page `/pools`, and `/pools.txt` |
 //! | `serde` | [`Config`] from a file; statistics, events and findings as JSON; `Registry::record_to` |
 //! | `tracing` | The submitter's span follows its task, and findings, episodes and lifecycle events are logged |
 //! | `tokio` | `watch::tokio`: what blocks a runtime. `Builder::tokio_handle`: tasks run in its context |
@@ -126,6 +126,10 @@ struct MonitorPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/remedies.md")]
 struct RemediesPage;
+
+#[cfg(all(doctest, feature = "serde"))]
+#[doc = include_str!("../docs/record.md")]
+struct RecordPage;
 
 #[cfg(all(doctest, feature = "tokio"))]
 #[doc = include_str!("../docs/migrating.md")]

@@ -190,7 +190,10 @@ pub(super) enum Denied {
         "A change needs the service's token, even from the same machine. Send it as `Authorization: Bearer TOKEN`."
     )]
     ChangeNeedsToken,
-    #[error("A change must come from the service's own page, and by its Origin this one comes from another site.")]
+    #[error(
+        "A change must come from the service's own page, and this one comes from another site. Over plain HTTP, a \
+         proxy must pass Host on for that to be told."
+    )]
     OtherSite,
 }
 

@@ -20,6 +20,9 @@ const UNSEEN_PART: u64 = 128;
 /// and leaves room for that much from each of this many others.
 const OTHER_WRITERS: u64 = 16;
 
+/// The kind of error for an entry that will never fit. No call to the OS gives it.
+pub(super) const TOO_LARGE: io::ErrorKind = io::ErrorKind::InvalidData;
+
 pub(super) struct Folder {
     pub(super) path: PathBuf,
     pub(super) writer: String,
@@ -66,7 +69,7 @@ impl Folder {
         let (needed, unseen) = ((bytes as u64).next_multiple_of(BLOCK), self.limit / UNSEEN_PART);
         let room = self.limit - OTHER_WRITERS * unseen;
         if needed > (room / 2).min(LONGEST_FILE / 4) {
-            return Err(io::Error::other(format!("an entry of {bytes} bytes is too large for the record")));
+            return Err(io::Error::new(TOO_LARGE, format!("an entry of {bytes} bytes is too large for the record")));
         }
         if self.added_since_survey + needed > unseen {
             self.look()?;

@@ -11,6 +11,8 @@ pub(crate) mod model;
 mod name;
 mod recorder;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub(crate) use identity::this_process;

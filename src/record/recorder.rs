@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
-use super::folder::Folder;
+use super::folder::{Folder, TOO_LARGE};
 use super::identity::this_process;
 use super::model::{self, Contents, Fault};
 use super::name::{FileName, Subject};
@@ -58,6 +58,12 @@ struct State {
 }
 
 impl State {
+    /// The thread that hangs cannot say so, so whoever comes by looks.
+    fn hang(&self) -> Option<String> {
+        let is_hung = self.busy_since.is_some_and(|since| since.elapsed() > HUNG_AFTER);
+        is_hung.then(|| format!("the disk has not answered for over {HUNG_AFTER:?}"))
+    }
+
     fn needs_a_look(&self) -> bool {
         self.looked.is_none_or(|looked| looked.elapsed() > LOOK_SERVES)
     }
@@ -76,6 +82,7 @@ impl Recorder {
             let mut worker = Worker::new(&shared);
             worker.writer.folder.probe()?;
             worker.publish();
+            worker.writer.folder.survey.notes().into_iter().for_each(log::record_note);
             let mut state = shared.lock();
             state.thread = Some(worker.spawn()?);
             drop(state);
@@ -113,14 +120,15 @@ impl Recorder {
             state.waiting.remove(&oldest);
             state.lost += 1;
         }
-        self.0.notice_a_hang(&mut state);
+        if let Some(why) = state.hang() {
+            self.0.set_fault(&mut state, Some(why));
+        }
         self.wake(&mut state);
     }
 
     pub(crate) fn fault(&self) -> Option<Fault> {
-        let mut state = self.0.lock();
-        self.0.notice_a_hang(&mut state);
-        state.fault.clone()
+        let state = self.0.lock();
+        state.hang().map(|why| self.0.fault(&state, why)).or_else(|| state.fault.clone())
     }
 
     /// A replica may have ended since the last look at the folder, so this gives the thread a moment for another.
@@ -135,7 +143,7 @@ impl Recorder {
             thread::sleep(Duration::from_millis(1));
             state = self.0.lock();
         }
-        let lost = (state.lost > 0).then(|| format!("{} episodes or changes could not be written in time", state.lost));
+        let lost = (state.lost > 0).then(|| format!("{} episodes or changes could not be written", state.lost));
         let (folder, notes) =
             (self.0.path.display().to_string(), lost.into_iter().chain(state.notes.clone()).collect());
         (model::RecordStatus { folder, limit_bytes: self.0.limit, fault, notes }, state.earlier.clone())
@@ -169,21 +177,20 @@ impl Shared {
         state
     }
 
-    /// The thread that hangs cannot say so.
-    fn notice_a_hang(&self, state: &mut State) {
-        if state.busy_since.is_some_and(|since| since.elapsed() > HUNG_AFTER) {
-            self.set_fault(state, Some(format!("the disk has not answered for over {HUNG_AFTER:?}")));
-        }
+    fn fault(&self, state: &State, why: String) -> Fault {
+        let began =
+            || model::time(SystemTime::now()) - state.busy_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
+        let since = state.fault.as_ref().map_or_else(began, |fault| fault.since);
+        Fault { since, message: format!("cannot write the record in {:?}: {why}", self.path) }
     }
 
     /// The log hears when a fault begins and when it ends, and not of each try between.
     fn set_fault(&self, state: &mut State, why: Option<String>) {
-        let message = why.map(|why| format!("cannot write the record in {:?}: {why}", self.path));
-        if message.is_some() != state.fault.is_some() {
-            log::record_fault(message.clone());
+        let fault = why.map(|why| self.fault(state, why));
+        if fault.is_some() != state.fault.is_some() {
+            log::record_fault(fault.as_ref().map(|fault| fault.message.clone()));
         }
-        let since = state.fault.as_ref().map_or_else(|| model::time(SystemTime::now()), |fault| fault.since);
-        state.fault = message.map(|message| Fault { since, message });
+        state.fault = fault;
     }
 }
 
@@ -235,7 +242,11 @@ impl Worker {
             let Some(update) = self.shared.lock().waiting.get(&serial).cloned() else { continue };
             let written = self.on_disk(|worker| worker.writer.write(serial, &update));
             let mut state = self.shared.lock();
-            if written.is_ok() && state.waiting.get(&serial).is_some_and(|latest| Arc::ptr_eq(latest, &update)) {
+            let is_hopeless = update.is_last() && written.as_ref().is_err_and(|error| error.kind() == TOO_LARGE);
+            state.lost += u64::from(is_hopeless);
+            if (written.is_ok() || is_hopeless)
+                && state.waiting.get(&serial).is_some_and(|latest| Arc::ptr_eq(latest, &update))
+            {
                 state.waiting.remove(&serial);
             }
             result = result.and(written);
@@ -263,8 +274,6 @@ impl Worker {
             (self.shared.lock().earlier, self.shown) = (earlier, latest);
         }
         let (notes, mut state) = (survey.notes(), self.shared.lock());
-        let known = mem::replace(&mut state.notes, notes.clone());
-        state.looked = Some(Instant::now());
-        notes.into_iter().filter(|note| !known.contains(note)).for_each(log::record_note);
+        (state.notes, state.looked) = (notes, Some(Instant::now()));
     }
 }

@@ -35,7 +35,9 @@ pub(super) struct Survey {
     pub(super) running: BTreeSet<String>,
     /// The locks and drafts of those that do not.
     pub(super) litter: Vec<String>,
+    /// The first few names that are not ours, and how many there are in all.
     foreign: BTreeSet<String>,
+    foreign_count: usize,
 }
 
 impl Survey {
@@ -52,7 +54,7 @@ impl Survey {
                 (Ok(true), None) if name::owner_of_scratch(&name).is_some() => scratch.push(name),
                 // Every ext4 volume has one.
                 _ if name == "lost+found" => {}
-                _ => _ = survey.foreign.insert(name),
+                _ => survey.add_foreign(name),
             }
         }
         // By name, since a listing may miss a lock that was made meanwhile. And before the files are read, so that
@@ -65,6 +67,14 @@ impl Survey {
         let examined = |name: FileName| Some((examine(folder, &name, earlier.files.get(&name))?, name));
         survey.files = names.into_iter().filter_map(examined).map(|(found, name)| (name, found)).collect();
         Ok(survey)
+    }
+
+    fn add_foreign(&mut self, name: String) {
+        self.foreign_count += 1;
+        self.foreign.insert(name);
+        if self.foreign.len() > NOTES_LISTED {
+            self.foreign.pop_last();
+        }
     }
 
     /// The files with no flaw, and those whose beginning can be believed, the last written last.
@@ -84,7 +94,8 @@ impl Survey {
         });
         let mut all = flawed.chain(self.foreign.iter().map(|name| format!("{name} {}", Flaw::Foreign)));
         let mut notes = Vec::from_iter(all.by_ref().take(NOTES_LISTED));
-        notes.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("{more} more were passed over")));
+        let more = all.count() + self.foreign_count - self.foreign.len();
+        notes.extend((more > 0).then(|| format!("{more} more were passed over")));
         notes
     }
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::browser::Browser;
 use crate::client::{ANY_PORT, Host, get, send};
 
-const GUARDED: [&str; 4] = ["/pools", "/pools/", "/pools.json", "/pools.json?history=db"];
+const GUARDED: [&str; 5] = ["/pools", "/pools/", "/pools.txt", "/pools.json", "/pools.json?history=db"];
 const MESSAGE: &str = "wrong password hunter2";
 const PROXIED: &str = "X-Forwarded-For: 192.0.2.7";
 

@@ -3,6 +3,7 @@
 
 mod access;
 mod browser;
+mod change;
 mod client;
 mod history;
 mod page;
