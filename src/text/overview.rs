@@ -5,6 +5,7 @@ use super::finding::finding;
 use super::page::{Page, Tone};
 use super::report::{Report, Source};
 use super::words::{self, count, moment, plural, span};
+use crate::record::model::RecordedEpisode;
 
 const EPISODES_LISTED: usize = 10;
 const CHANGES_LISTED: usize = 5;
@@ -23,11 +24,7 @@ pub(crate) fn overview(page: &mut Page, report: &Report) {
         source.findings.iter().for_each(|it| finding(page, 0, &source.name, it));
     }
     episodes(page, report);
-    if let Some((latest, others)) = report.earlier.episodes.split_last() {
-        page.heading("The last episode of an earlier process");
-        episode::recorded_whole(page, latest);
-        section(page, "Other episodes of earlier processes", others, EPISODES_LISTED, episode::recorded_briefly);
-    }
+    earlier_episodes(page, &report.earlier.episodes);
     section(
         page,
         "Settings changed in earlier processes, and gone with them",
@@ -63,6 +60,19 @@ fn episodes(page: &mut Page, report: &Report) {
     all.sort_by(|a, b| a.1.start.total_cmp(&b.1.start));
     section(page, "Recent episodes", &all, EPISODES_LISTED, |page, (pool, episode)| {
         episode::brief(page, pool, episode, report.time, "going on");
+    });
+}
+
+/// The one that most likely explains the restart is shown whole: a stall that began long ago, and not a later blip.
+fn earlier_episodes(page: &mut Page, episodes: &[RecordedEpisode]) {
+    let diagnosed = episodes.iter().filter(|it| !it.episode.findings.is_empty());
+    let last = diagnosed.max_by(|a, b| a.last_seen.total_cmp(&b.last_seen));
+    let others = Vec::from_iter(episodes.iter().filter(|it| last.is_none_or(|last| last.id != it.id)));
+    section(page, "Episodes of earlier processes", &others, EPISODES_LISTED, |page, it| {
+        episode::recorded_briefly(page, it)
+    });
+    section(page, "The last diagnosis of an earlier process", last.as_slice(), 1, |page, it| {
+        episode::recorded_whole(page, it)
     });
 }
 

@@ -5,8 +5,9 @@ use axum::{Router, routing};
 use glasspool::{FindingCode, Registry};
 
 use crate::client::{Host, get};
+use crate::isolation::alone;
 use crate::stage::*;
-use crate::support::{GUARD, eventually};
+use crate::support::{GUARD, Gate, eventually};
 
 #[test]
 fn it_has_the_findings_of_its_own_registry_for_as_long_as_they_hold() {
@@ -40,4 +41,21 @@ fn a_readiness_probe_fails_while_a_pool_is_deadlocked() {
     db.reconfigure(|config| (config.core_threads, config.max_threads) = (2, 2)).unwrap();
     assert!(inner.recv_timeout(GUARD).unwrap());
     eventually("the probe passes", || get(host.address, "/ready").status() == 200);
+}
+
+#[test]
+fn a_watched_executor_is_in_the_health_the_record_and_the_text_as_a_pool_is() {
+    alone(|| {
+        let (folder, registry, gate) = (tempfile::tempdir().unwrap(), Registry::global(), Gate::default());
+        registry.record_to(&folder).unwrap();
+        let (host, threads) = (Host::serve(glasspool::http::router(registry)), threadpool::ThreadPool::new(1));
+        threads.execute(gate.task());
+        glasspool::watch::executor("legacy", move |ping| threads.execute(ping));
+        eventually("it is found stalled", || registry.health().is_stalled());
+        eventually("it is on disk", || report(&folder)["episodes"][0]["findings"][0]["code"] == "executor_stalled");
+        assert_eq!(report(&folder)["episodes"][0]["kind"], "executor");
+        glasspool("", &["status", &host.address.to_string()])
+            .assert(1, &["legacy: executor_stalled:", "Executors legacy:"]);
+        gate.open();
+    });
 }
