@@ -5,7 +5,7 @@
 //! timers use `Instant` itself.
 
 use std::cell::Cell;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::raw::ProcessLock;
 use crate::sync::counter_nanos;
@@ -20,6 +20,12 @@ impl Stamp {
     #[inline]
     pub(crate) fn now() -> Self {
         Self(counter_nanos())
+    }
+
+    /// A moment that has passed counts as the earliest. Any other is never taken for earlier than it is.
+    pub(crate) fn of(at: Instant) -> Self {
+        let left = at.saturating_duration_since(crate::sync::now());
+        if left.is_zero() { Self::default() } else { Self::now().plus(left) }
     }
 
     #[inline]

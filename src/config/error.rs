@@ -25,9 +25,9 @@ impl ConfigError {
             Fault::ZeroPending => "max_pending",
             Fault::ZeroKeepAlive | Fault::ZeroScheduledKeepAlive => "keep_alive",
             Fault::NothingToEvict => "rejection",
-            Fault::ZeroTimeout(setting) | Fault::SingleResized(setting) => setting,
+            Fault::ZeroTimeout(setting) | Fault::ZeroLimit(setting) | Fault::SingleResized(setting) => setting,
             Fault::ZeroWaitTarget => "wait_target",
-            Fault::ZeroKeyLimit => "limit_queued_per_key",
+            Fault::ShedsItsBacklog => "shed_load",
             Fault::ZeroTaskLimit { setting, .. }
             | Fault::BadLimitedName { setting, .. }
             | Fault::TooManyLimitedNames(setting) => setting,
@@ -76,8 +76,12 @@ pub(crate) enum Fault {
     ZeroTimeout(&'static str),
     #[error("wait_target is zero, which every wait would miss: raise it, or set expect_backlog if waits are by design")]
     ZeroWaitTarget,
-    #[error("limit_queued_per_key is zero: raise it, or leave it unset for no limit")]
-    ZeroKeyLimit,
+    #[error("{0} is zero: raise it, or leave it unset for no limit")]
+    ZeroLimit(&'static str),
+    #[error(
+        "shed_load refuses tasks that would wait long, and expect_backlog says that they are meant to: turn one off"
+    )]
+    ShedsItsBacklog,
     #[error("{setting} is zero for the task {name:?}: raise it, or leave the task out for no limit")]
     ZeroTaskLimit { setting: &'static str, name: String },
     #[error("{setting} names the task {name:?}, {why}")]

@@ -84,7 +84,7 @@ pub struct Config {
     pub run_timeout: Option<Duration>,
     /// The diagnosis calls a task stuck once it has run this long. Default: 60 s.
     pub stuck_after: Duration,
-    /// The diagnosis takes a longer wait in the queue for trouble. Above zero. Default: 250 ms.
+    /// The diagnosis takes a longer wait in the queue for trouble, and `shed_load` aims below it. Above zero. Default: 250 ms.
     pub wait_target: Duration,
     /// Whether long waits, blocked submitters and evictions are by design, and so no findings. Stalls, deadlocks and
     /// failures are still reported. Default: no.
@@ -101,6 +101,11 @@ pub struct Config {
     /// Whether the stacks of workers that are computing are sampled too. That takes a signal handler, which is the
     /// host's to allow. The stacks of waiting workers are read without one. Default: no.
     pub sample_computing: bool,
+    /// Whether a queue that stands makes the pool refuse the tasks that would wait past `wait_target`: see
+    /// [`shed_load`](crate::Builder::shed_load). Not with `expect_backlog`. Default: no.
+    pub shed_load: bool,
+    /// The most tasks of any one [tenant](crate::TaskBuilder::tenant) that may run at once, from 1. Default: none.
+    pub limit_running_per_tenant: Option<usize>,
     pub(crate) given: Given,
 }
 
@@ -125,6 +130,8 @@ impl Default for Config {
             limit_queued: BTreeMap::new(),
             limit_queued_per_key: None,
             sample_computing: false,
+            shed_load: false,
+            limit_running_per_tenant: None,
             given: Given::Nothing,
         }
     }
@@ -145,7 +152,7 @@ macro_rules! all_settings {
     ($visit:ident $($before:tt)*) => {
         $visit!($($before)* core_threads max_threads keep_alive core_timeout queue growth rejection queue_timeout
             run_timeout stuck_after wait_target expect_backlog monitor limit_running limit_queued limit_queued_per_key
-            sample_computing)
+            sample_computing shed_load limit_running_per_tenant)
     };
 }
 
@@ -196,7 +203,11 @@ impl Config {
         } else if self.wait_target.is_zero() {
             Fault::ZeroWaitTarget
         } else if self.limit_queued_per_key == Some(0) {
-            Fault::ZeroKeyLimit
+            Fault::ZeroLimit("limit_queued_per_key")
+        } else if self.limit_running_per_tenant == Some(0) {
+            Fault::ZeroLimit("limit_running_per_tenant")
+        } else if self.shed_load && self.expect_backlog {
+            Fault::ShedsItsBacklog
         } else {
             return Ok(self.validate_task_limits()?);
         };
@@ -220,10 +231,10 @@ impl Config {
         Ok(())
     }
 
-    /// The maximum that the pool can reach. A queue that never fills makes it grow only to keep tasks from expiring.
+    /// The maximum that the pool can reach. A queue that never fills makes it grow only so as not to lose tasks.
     pub(crate) fn reachable_threads(&self) -> usize {
         match (self.queue, self.growth) {
-            _ if self.queue_timeout.is_some() => self.max_threads,
+            _ if self.queue_timeout.is_some() || self.shed_load => self.max_threads,
             (Queue::Unbounded, Growth::WhenQueueFull) => self.core_threads.max(1),
             (Queue::Unbounded, Growth::Adaptive) if !self.monitor => self.core_threads.max(1),
             _ => self.max_threads,

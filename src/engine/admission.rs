@@ -4,15 +4,15 @@
 //! rejection policy, which uses `waiting` to wait for room, and `refusal` to count it or to evict another.
 
 use super::completion::{self, Origin, Removed};
-use super::parts::{Attempt, Decider, Decision, Sizes};
+use super::parts::{Attempt, Decider, Decision, MeasuredFor, Sizes};
 use super::spawn::{self, Caller};
-use super::{Engine, helper, lifecycle, process_exit, release};
+use super::{Engine, helper, lifecycle, overload, process_exit, release};
 use crate::clock::Stamp;
 use crate::event::PendingEvent;
 use crate::label::{RejectReason, StartFailure, StartReason};
-use crate::queue::{Obstacle, Standing, Turns};
+use crate::queue::{Obstacle, Standing, Turn, Turns};
 use crate::sync::Deadline;
-use crate::task::{Attachments, Body, Context, Entry, Offered, Permit, Place, Position, Timeouts};
+use crate::task::{Attachments, Body, Context, Entry, Offered, Options, Permit, Place, Position, Timeouts};
 
 /// A task that was not taken. Nothing has been counted for it yet.
 pub(crate) struct Refused {
@@ -37,11 +37,11 @@ pub(crate) fn offer(engine: &Engine, entry: Entry, caller: Caller) -> Result<(),
 
 #[inline(always)]
 pub(crate) fn offer_in_place(engine: &Engine, offered: &mut Offered, caller: Caller) -> Result<(), Refused> {
-    let sizes = engine.limits.sizes();
     offered.entry().stamp = Stamp::now();
-    if !fix_timeouts(engine, offered.entry(), sizes) {
+    if !fix_timeouts(engine, offered.entry()) {
         return Err(Refused { entry: offered.take(), reason: RejectReason::SpawnFailed, obstacle: None });
     }
+    let sizes = engine.limits.sizes();
     if needs_turn(engine, offered.entry(), sizes) {
         return place(engine, offered, None, caller);
     }
@@ -58,7 +58,7 @@ pub(crate) fn offer_in_place(engine: &Engine, offered: &mut Offered, caller: Cal
 /// Takes a task that a waiting worker is about to run, whatever the queue's capacity and the limits on queued tasks.
 pub(crate) fn insist(engine: &Engine, mut entry: Entry) -> Result<(), Refused> {
     entry.stamp = Stamp::now();
-    if !fix_timeouts(engine, &mut entry, engine.limits.sizes()) {
+    if !fix_timeouts(engine, &mut entry) {
         return Err(Refused { entry, reason: RejectReason::SpawnFailed, obstacle: None });
     }
     let refuse = |entry| Refused { entry, reason: RejectReason::Shutdown, obstacle: None };
@@ -86,16 +86,30 @@ pub(super) fn take_over_capacity(
 
 /// False if there is no thread to enforce them, or none of the pool's threads is in this process.
 #[inline(always)]
-pub(super) fn fix_timeouts(engine: &Engine, entry: &mut Entry, sizes: Sizes) -> bool {
-    entry.timeouts = if sizes.has_timeouts() { engine.limits.timeouts() } else { Timeouts::NONE };
-    if let Some(extras) = entry.attachments.extras() {
-        entry.timeouts = entry.timeouts.overridden_by(extras.own_timeouts);
+pub(super) fn fix_timeouts(engine: &Engine, entry: &mut Entry) -> bool {
+    let has_timeouts = engine.limits.sizes().has_timeouts();
+    entry.timeouts = if has_timeouts { engine.limits.timeouts() } else { Timeouts::NONE };
+    if let Some(options) = entry.attachments.options() {
+        entry.timeouts = apply_options(engine, options, entry.timeouts, entry.stamp);
     }
     let can_enforce = || {
-        entry.timeouts == Timeouts::NONE
+        entry.timeouts == Timeouts::NONE && !has_timeouts
             || helper::start_watchdog(engine).map_err(|error| report_watchdog(engine, error)).is_ok()
     };
     !process_exit::is_left_behind(engine) && can_enforce()
+}
+
+#[inline(never)]
+fn apply_options(engine: &Engine, options: &Options, of_pool: Timeouts, now: Stamp) -> Timeouts {
+    let mut timeouts = of_pool.overridden_by(options.timeouts);
+    if options.tenant.is_some() {
+        overload::measure(engine, MeasuredFor::Tenants);
+    }
+    if let Some(deadline) = options.deadline {
+        overload::measure(engine, MeasuredFor::Deadlines);
+        timeouts.queue = timeouts.queue.at_most(deadline.since(now));
+    }
+    timeouts
 }
 
 #[cold]
@@ -107,9 +121,7 @@ fn report_watchdog(engine: &Engine, error: std::io::Error) {
 
 #[inline(always)]
 pub(super) fn needs_turn(engine: &Engine, entry: &Entry, sizes: Sizes) -> bool {
-    entry.attachments.key().is_some()
-        || entry.tag.is_in_batch()
-        || sizes.has_task_limits() && engine.limits.is_limited(entry.name())
+    entry.attachments.key().is_some() || entry.tag.is_in_batch() || engine.limits.takes_turns(sizes, entry.name())
 }
 
 #[inline(always)]
@@ -121,50 +133,43 @@ fn decider(engine: &Engine) -> Decider<'_> {
 /// Goes on deciding until the task is taken or refused. `plain` is the first decision for a task that needs no turn.
 #[inline(never)]
 fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, caller: Caller) -> Result<(), Refused> {
-    let (turn, mut attempt) = (plain.is_none().then(|| offered.entry().turn()), Attempt::default());
+    let (needs_turn, mut attempt) = (plain.is_none(), Attempt::default());
     loop {
-        // `Ok` if it was queued. Otherwise it gives the decision, and whether the task is to ride with a new thread.
-        let mut act = |decision, turns: Option<&mut Turns>| match decision {
-            Decision::Queue(permit) => Ok(accept(engine, offered, permit, turns)),
-            Decision::Start(why, _) if may_ride(engine, why) => {
-                if let Some((turns, turn)) = turns.zip(turn) {
-                    turns.give_turn(turn, None, &engine.queue.capacity);
-                }
-                Err((decision, true))
+        let placed = match needs_turn {
+            true => engine.queue.with_turns(|turns, _| {
+                let decision = decide_in_turn(engine, turns, offered.entry(), attempt);
+                carry_out(engine, offered, decision, Some(turns))
+            }),
+            false => {
+                let decision = plain.take().unwrap_or_else(|| decider(engine).decide(engine.limits.sizes(), attempt));
+                carry_out(engine, offered, decision, None)
             }
-            _ => Err((decision, false)),
         };
-        let acted = match turn {
-            None => act(plain.take().unwrap_or_else(|| decider(engine).decide(engine.limits.sizes(), attempt)), None),
-            Some(turn) => engine
-                .queue
-                .with_turns(|turns, _| act(decider(engine).decide_in_turn(turns.judge(turn), attempt), Some(turns))),
-        };
-        let (decision, rides) = match acted {
+        let (decision, ride) = match placed {
             Ok(accepted) => break announce(engine, accepted),
             Err(unplaced) => unplaced,
         };
-        match decision {
-            Decision::Refuse(reason, obstacle) => return Err(Refused { entry: offered.take(), reason, obstacle }),
-            Decision::Start(why, bound) if rides => {
+        match (decision, ride) {
+            (Decision::Refuse(reason, obstacle), _) => return Err(Refused { entry: offered.take(), reason, obstacle }),
+            (Decision::Start(why, bound), Some(Ride(turn))) => {
                 let mut first = Some((offered.take(), turn));
                 attempt.spawn_failed |=
                     spawn::add_worker(engine, (why, bound), &mut first, caller) == Err(StartFailure::Spawn);
                 let Some((back, _)) = first else { return Ok(()) };
                 if let Some(turn) = turn {
-                    release::pass_on(engine, turn);
+                    release::pass_on(engine, turn, None);
                 }
                 *offered = back.into();
             }
-            Decision::Start(why, bound) => match spawn::add_worker(engine, (why, bound), &mut None, caller) {
+            (Decision::Start(why, bound), None) => match spawn::add_worker(engine, (why, bound), &mut None, caller) {
                 Ok(()) => attempt.has_thread = engine.spawner.runs_user_code(),
                 Err(failure) => attempt.spawn_failed |= failure == StartFailure::Spawn,
             },
-            Decision::GiveBack => {
+            (Decision::GiveBack, _) => {
                 give_back_permit(engine);
                 await_starts(engine);
             }
-            Decision::Retry | Decision::Queue(_) => {}
+            (Decision::Retry | Decision::Queue(_), _) => {}
         }
     }
     if attempt.has_thread || attempt.spawn_failed && engine.state.word.load().workers() == 0 {
@@ -172,6 +177,35 @@ fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, ca
         spawn::start_for_backlog(engine, 0);
     }
     Ok(())
+}
+
+#[inline(always)]
+fn decide_in_turn(engine: &Engine, turns: &mut Turns, entry: &mut Entry, attempt: Attempt) -> Decision {
+    let (ticket, lane) = (entry.ticket(), entry.tag.lane());
+    let (standing, attempt) =
+        (turns.judge(ticket, lane), Attempt { kept_for_others: turns.kept_for_others(ticket), ..attempt });
+    overload::screen(engine, turns, entry, standing)
+        .unwrap_or_else(|| decider(engine).decide_in_turn(standing, Obstacle::Tenant(ticket.tenant, lane), attempt))
+}
+
+/// The task is to be a new thread's first, in this turn if it needs one.
+struct Ride(Option<Turn>);
+
+/// Does the part of a decision that must happen under the turns' lock. `Ok` if the task has been queued.
+#[inline(always)]
+fn carry_out(
+    engine: &Engine,
+    offered: &mut Offered,
+    decision: Decision,
+    turns: Option<&mut Turns>,
+) -> Result<Accepted, (Decision, Option<Ride>)> {
+    match decision {
+        Decision::Queue(permit) => Ok(accept(engine, offered, permit, turns)),
+        Decision::Start(why, _) if may_ride(engine, why) => {
+            Err((decision, Some(Ride(turns.map(|turns| turns.give_turn(offered.entry(), &engine.queue.capacity))))))
+        }
+        _ => Err((decision, None)),
+    }
 }
 
 /// As in Java, a task that starts a thread overtakes the queue, except where that would be the only thread.
@@ -213,13 +247,19 @@ fn accept(engine: &Engine, offered: &mut Offered, permit: Permit, turns: Option<
     let entry = offered.entry();
     entry.tag.set_permit(permit);
     let event = engine.record_accepted(entry.name(), &entry.attachments, || entry.stamp);
-    let mut accepted =
-        Accepted { event, first_look: entry.first_look(), is_in_turns: turns.is_some(), cancelled: None };
-    let slot = turns.map(|turns| (turns.next_id(), entry.attachments.key(), turns));
+    let first_look = entry.first_look().min(overload::first_look(engine, entry.stamp));
+    let mut accepted = Accepted { event, first_look, is_in_turns: turns.is_some(), cancelled: None };
+    let slot = turns.map(|turns| {
+        entry.attachments.tenant().inspect(|tenant| turns.open_account(tenant));
+        (turns.next_id(), entry.ticket(), turns)
+    });
     let is_alive = attach(engine, entry, slot.as_ref().map_or(Position::Lane, |slot| Position::Slot(slot.0)));
     match slot {
-        _ if !is_alive => accepted.cancelled = Some(completion::remove_resolved(engine, offered.take(), Origin::Queue)),
-        Some((_, key, turns)) => turns.insert(offered.take(), key, false, &engine.queue.capacity),
+        _ if !is_alive => {
+            slot.into_iter().for_each(|(_, ticket, turns)| turns.close_account(ticket, &engine.queue.capacity));
+            accepted.cancelled = Some(completion::remove_resolved(engine, offered.take(), Origin::Queue));
+        }
+        Some((_, ticket, turns)) => turns.insert(offered.take(), ticket, false, &engine.queue.capacity),
         None => engine.queue.push(offered),
     }
     accepted
@@ -239,10 +279,6 @@ fn announce(engine: &Engine, Accepted { event, first_look, is_in_turns, cancelle
         engine.idle.wake_for_work();
     }
     helper::look_by(engine, first_look);
-    if is_in_turns {
-        // A task that is held counted twice for a moment, and may have kept another out.
-        engine.blocked.offer_room(&engine.guard);
-    }
     engine.notify(event);
     if let Some(cancelled) = cancelled {
         release::end_unrun(engine, *cancelled);
@@ -250,10 +286,9 @@ fn announce(engine: &Engine, Accepted { event, first_look, is_in_turns, cancelle
 }
 
 /// Gives a refused task its turn, to run on its caller, if that overtakes nobody.
-pub(super) fn try_take_turn(engine: &Engine, entry: &Entry) -> bool {
+pub(super) fn try_take_turn(engine: &Engine, entry: &Entry) -> Option<Turn> {
     engine.queue.with_turns(|turns, capacity| {
-        let is_ready = turns.standing(entry.turn()) == Standing::Ready;
-        is_ready.then(|| turns.give_turn(entry.turn(), None, capacity)).is_some()
+        (turns.standing(entry.ticket(), entry.tag.lane()) == Standing::Ready).then(|| turns.give_turn(entry, capacity))
     })
 }
 

@@ -63,6 +63,7 @@ impl Engine {
             queue: Default::default(),
             timers: spec.timer.map(|options| Box::new(Timers::new(options))),
             blocked: Default::default(),
+            shedding: Default::default(),
             spawner: Spawner::new(spec.threads).into(),
             workers: Default::default(),
             idle: Default::default(),

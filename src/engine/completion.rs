@@ -5,7 +5,7 @@
 //!    is user code, so it can happen under a lock.
 //! 2. The observers and the log hear the event, inside the task's span.
 //! 3. The closure, an unwanted result and the context are freed (in `task::run`).
-//! 4. The turn of its key or its limited name passes to the next task.
+//! 4. Its turn, if it has one, passes to the next task.
 //! 5. Its handle is resolved.
 //! 6. It counts as settled, for `wait_idle`, and the pool ends if this was the last thing that it waited for.
 //!
@@ -21,7 +21,7 @@ use crate::event::{EventKind, PendingEvent, Routine};
 use crate::label::Outcome;
 
 use crate::stats::WorkerCounters;
-use crate::task::{Attachments, Body, DropReason, Ending, Entry, NameId, Task, TaskLabel, Turn, drop_unrun};
+use crate::task::{Attachments, Body, DropReason, Ending, Entry, NameId, Task, TaskLabel, Ticket, drop_unrun};
 
 /// Whose counters an outcome goes to.
 pub(super) enum Counters<'a> {
@@ -102,7 +102,7 @@ pub(super) type Events = std::iter::Flatten<std::array::IntoIter<Option<PendingE
 /// Step 1 has been done for a task that will not run.
 #[must_use]
 pub(super) struct Recorded {
-    turn: Turn,
+    ticket: Ticket,
     origin: Origin,
     events: Events,
 }
@@ -116,14 +116,14 @@ impl Recorded {
         if origin == Origin::Queue {
             engine.queue.capacity.release();
         }
-        Self { turn: Turn { name, key: its.key() }, origin, events: events.into_iter().flatten() }
+        Self { ticket: its.ticket(name), origin, events: events.into_iter().flatten() }
     }
 
     /// The other steps. `free` does 2, 3 and 5.
     #[inline(always)]
     pub(super) fn finish<T>(self, engine: &Engine, free: impl FnOnce(Events) -> T) -> T {
         if self.origin == Origin::Queue {
-            announce_release(engine, self.turn);
+            announce_release(engine, self.ticket);
         }
         let freed = free(self.events);
         if self.origin != Origin::PeriodicTimer {
@@ -135,13 +135,13 @@ impl Recorded {
     }
 }
 
-/// Wakes whoever may go on now that a task of this name and key has left the queue or ended. Runs wakers.
-pub(super) fn announce_release(engine: &Engine, turn: Turn) {
+/// Wakes whoever may go on now that a task with this ticket has left the queue or ended. Runs wakers.
+pub(super) fn announce_release(engine: &Engine, ticket: Ticket) {
     if engine.queue.capacity.pending() > 0 {
         engine.idle.wake_for_work();
     }
     engine.blocked.offer_room(&engine.guard);
-    engine.blocked.offer_turn(turn, &engine.guard);
+    engine.blocked.offer_turn(ticket, &engine.guard);
 }
 
 /// An entry that will not run, between step 1 and the others.

@@ -26,7 +26,7 @@ pub(super) fn drain_while(engine: &Engine, wanted: impl Fn() -> bool, disposal: 
         };
         let removed = completion::remove_from_queue(engine, entry, DropReason::Drained);
         if let Some(turn) = turn {
-            queue.with_turns(|turns, capacity| turns.end_turn(turn, capacity));
+            queue.with_turns(|turns, capacity| turns.end_turn(turn, None, capacity));
         }
         tasks.extend(removed.and_then(|removed| completion::finish(engine, removed, disposal)));
     }

@@ -6,8 +6,8 @@
 //! | drivers | job |
 //! |---|---|
 //! | `build`, `waits`, `shutdown`, `reconfigure`, `owner` | What the pool's users and a task's handle ask for |
-//! | `worker`, `watchdog`, `help` | The pool's threads, and a worker that waits for a task |
-//! | `waiting`, `refusal`, `admission`, `holding::schedule` | Taking a task in |
+//! | `worker`, `watchdog`, `help`, `circle` | The pool's threads, and a worker that waits for a task |
+//! | `waiting`, `refusal`, `admission`, `overload`, `holding::schedule` | Taking a task in |
 //! | `release`, `spawn`, `drain` | Finding workers for what may run |
 //! | `completion`, `lifecycle` | The end of a task, and of the pool |
 //! | `evidence`, `incident`, `process_exit`, `snapshot`, `watch`, `helper`, `holding::promote` | Reading the pool, and telling other threads |
@@ -17,6 +17,7 @@
 
 pub(crate) mod admission;
 mod build;
+mod circle;
 mod completion;
 mod drain;
 pub(crate) mod evidence;
@@ -25,7 +26,8 @@ pub(crate) mod helper;
 pub(crate) mod holding;
 mod incident;
 pub(crate) mod lifecycle;
-pub(crate) mod owner;
+mod overload;
+mod owner;
 mod parts;
 mod process_exit;
 pub(crate) mod reconfigure;
@@ -52,11 +54,11 @@ use crate::callback::{PanicGuard, PoolId};
 use crate::clock::Stamp;
 use crate::config::Config;
 use crate::event::{EventBus, EventKind, PendingEvent, Routine};
-use crate::queue::TaskQueue;
+use crate::queue::{TaskQueue, Turn};
 use crate::raw::Process;
 use crate::stats::{Peak, PoolCounters};
 use crate::sync::CachePadded;
-use crate::task::{Attachments, ContextPropagator, Entry, Listing, NameId, Names, Task, TaskLabel, Turn};
+use crate::task::{Attachments, ContextPropagator, Entry, Listing, NameId, Names, Task, TaskLabel};
 
 /// A task that a new thread is to run first, which has been claimed for it.
 type FirstTask = (Entry, Option<Turn>);
@@ -83,6 +85,7 @@ pub(crate) struct Engine {
     /// Only a scheduled pool has them.
     timers: Option<Box<holding::Timers>>,
     blocked: parts::BlockedSubmitters,
+    shedding: CachePadded<parts::Shedding>,
 
     spawner: CachePadded<parts::Spawner>,
     workers: CachePadded<parts::WorkerSet>,

@@ -1,19 +1,15 @@
-//! What a task asks of its pool: to end it when it is withdrawn, and to count it when its caller runs it.
+//! What a task asks of its pool: to end it when it is withdrawn, to count it when its caller runs it, and to follow
+//! a chain of waits through it.
 
-use std::cell::Cell;
+use std::sync::Arc;
 
 use super::completion::{self, Counters, Origin, Recorded};
-use super::{Engine, release, spawn};
+use super::{Engine, circle, help, spawn};
 use crate::callback::PoolId;
 use crate::host_thread::PoolCall;
 use crate::stats::HeldBy;
-use crate::task::{Attachments, CallerRun, DropReason, NameId, Owner, Place, Position, RunOnCaller};
-use crate::task::{Tracked, Turn, drop_unrun};
-
-crate::sync::per_thread! {
-    /// The name under whose limit the innermost caller's run on this thread counts.
-    static CALLERS_PLACE: Cell<Option<(PoolId, NameId)>> = Cell::new(None);
-}
+use crate::task::{Attachments, CallerRun, DropReason, Owner, Place, Position, RunOnCaller};
+use crate::task::{RunContext, SlotId, Tracked, drop_unrun};
 
 impl Owner for Engine {
     fn id(&self) -> PoolId {
@@ -44,26 +40,19 @@ impl Owner for Engine {
         }
     }
 
-    fn account_for(&self, CallerRun { name, site, turn, mut label }: CallerRun, run: RunOnCaller<'_>) {
-        let held = self.counters.rare().callers.hold_this_thread(HeldBy::CallerRuns, name, site);
+    fn account_for(&self, CallerRun { name, site, mut label }: CallerRun, run: RunOnCaller<'_>) {
+        let _held = self.counters.rare().callers.hold_this_thread(HeldBy::CallerRuns, name, site);
         let _call = PoolCall::CallerRuns.enter();
-        let outer = turn.map(|turn| CALLERS_PLACE.with(|place| place.replace(Some((self.id, turn.name)))));
         run(&self.guard, &mut |ending| {
             self.notify(completion::record(self, Counters::Caller, (name, label.take()), ending))
         });
-        drop(held);
-        if let Some((turn, outer)) = turn.zip(outer) {
-            let has_place = CALLERS_PLACE.with(|place| place.replace(outer)).is_some();
-            if has_place { release::pass_on(self, turn) } else { release::pass_key_on(self, turn) }
-        }
     }
-}
 
-/// For a map or a scope that starts a task of this name. If a caller's run on this thread has a place under that name's
-/// limit, the pool gets it back: no worker could run the task for it, so the limit would close a circle.
-#[inline]
-pub(crate) fn give_up_place(engine: &Engine, name: NameId) {
-    if CALLERS_PLACE.with(|place| place.get() == Some((engine.id, name)) && place.take().is_some()) {
-        release::pass_on(engine, Turn { name, key: None });
+    fn in_the_way(&self, task: SlotId, is_awaited_by_a_worker: bool) -> Option<Vec<Arc<RunContext>>> {
+        circle::in_the_way(self, task, is_awaited_by_a_worker)
+    }
+
+    fn help_towards(&self, task: &dyn Tracked) -> bool {
+        help::run_behind(self, task)
     }
 }

@@ -1,7 +1,7 @@
 //! Changing the settings or the effective size of a live pool, and making the change felt at once.
 
 use super::parts::Chore;
-use super::{Engine, helper, release, watch};
+use super::{Engine, helper, overload, release, watch};
 use crate::clock::Stamp;
 use crate::config::{Config, ConfigError, Fault, Rejection};
 use crate::event::EventKind;
@@ -30,8 +30,13 @@ pub(crate) fn reconfigure(engine: &Engine, change: impl FnOnce(&mut Config)) -> 
     let Some((has_new_limit, event)) = engine.limits.change((&before, &after), workers, check, applied)? else {
         return Ok(());
     };
-    if let Some(rest) = has_new_limit.then(|| release::adopt_some(engine, engine.queue.begin_walk())).flatten() {
-        helper::delegate(engine, Chore::Adopt(rest));
+    if has_new_limit {
+        overload::adopt_queued(engine);
+    }
+    let may_shed = before.shed_load || after.shed_load;
+    // What is queued already may be a reason to shed load, or the pool may have to stop.
+    if may_shed && helper::start_watchdog(engine).is_ok() {
+        helper::look_by(engine, Stamp::now());
     }
     watch::report_change(engine);
     // These may hold the last references to the old rejection handler.
@@ -52,7 +57,10 @@ pub(super) fn set_task_limits(engine: &Engine, config: &Config) -> bool {
         let was_limited = engine.limits.set_limited(id, is_limited);
         let mut earlier = Vec::new();
         if is_limited && !was_limited {
-            earlier.extend(engine.workers.list().iter().filter_map(|worker| worker.run_without_turn(id)));
+            for worker in engine.workers.list() {
+                let has_turn = || engine.queue.with_turns(|turns, _| turns.has_turn(worker.id.number));
+                earlier.extend(worker.run_named(id).filter(|_| !has_turn()));
+            }
             // Nobody else would see them end.
             earlier.retain(|_| helper::start_watchdog(engine).is_ok());
             has_new_limit = true;
@@ -63,7 +71,10 @@ pub(super) fn set_task_limits(engine: &Engine, config: &Config) -> bool {
         }
         helper::look_by(engine, look_at);
     }
-    engine.queue.with_turns(|turns, _| turns.queued_per_key = config.limit_queued_per_key);
+    engine.queue.with_turns(|turns, capacity| {
+        turns.queued_per_key = config.limit_queued_per_key;
+        turns.set_tenant_limit(config.limit_running_per_tenant, capacity);
+    });
     has_new_limit
 }
 

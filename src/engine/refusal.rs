@@ -2,34 +2,32 @@
 
 use super::admission::{self, Refused};
 use super::spawn::{self, Caller};
-use super::{Engine, completion, drain, incident, release};
+use super::{Engine, completion, drain, incident, overload, release};
 use crate::event::EventKind;
 use crate::label::{RejectAction, RejectReason, StartFailure};
-use crate::queue::{Standing, Turns};
+use crate::queue::{Holder, Obstacle, Ran, Standing, Turns};
 use crate::sync::nap;
-use crate::task::{DropReason, Entry, NameId, Rejected, Site, TaskLabel};
+use crate::task::{DropReason, Entry, NameId, Rejected, Site, TaskLabel, Tenant};
 
 /// Reports the worker that a refused offer would have needed. A failed spawn has reported itself.
 pub(crate) fn report_missing_worker(engine: &Engine, reason: RejectReason) {
     match reason {
         RejectReason::Saturated => spawn::report_failure(engine, StartFailure::Limit, None),
         RejectReason::Shutdown => spawn::report_failure(engine, StartFailure::Shutdown, None),
-        _ => {}
+        RejectReason::SpawnFailed | RejectReason::Limited | RejectReason::Overloaded | RejectReason::Deadline => {}
     }
 }
 
-/// What a rejection's count and event say of its task.
-pub(crate) fn identify(entry: &Entry) -> (NameId, Site, Option<TaskLabel>) {
-    (entry.name(), entry.site, entry.attachments.label())
+/// What a rejection's counts and event say of its task.
+pub(crate) struct Identity(NameId, Site, Option<TaskLabel>, Option<Tenant>);
+
+pub(crate) fn identify(entry: &Entry) -> Identity {
+    Identity(entry.name(), entry.site, entry.attachments.label(), entry.attachments.tenant().copied())
 }
 
-pub(crate) fn report(
-    engine: &Engine,
-    task: (NameId, Site, Option<TaskLabel>),
-    reason: RejectReason,
-    action: RejectAction,
-) {
-    let (name, site, label) = task;
+pub(crate) fn report(engine: &Engine, task: Identity, reason: RejectReason, action: RejectAction) {
+    let Identity(name, site, label, tenant) = task;
+    tenant.inspect(|tenant| engine.queue.with_turns(|turns, _| turns.count_refusal(tenant)));
     engine.counters.count_rejected(name, site, reason, action);
     let kind = EventKind::TaskRejected { task: engine.names().label(name), reason, action };
     let event = engine.events.record_labelled(kind, label);
@@ -41,7 +39,8 @@ pub(crate) fn report(
 
 /// Wraps a refused task for its owner, without counting it.
 pub(crate) fn package(engine: &Engine, refused: Refused) -> Rejected {
-    Rejected::new(engine.name.clone(), refused.reason, engine.hand_back(refused.entry))
+    let retry_after = overload::retry_after(engine, &refused.entry, refused.obstacle);
+    Rejected::new(engine.name.clone(), refused.reason, retry_after, engine.hand_back(refused.entry))
 }
 
 pub(crate) fn reject(engine: &Engine, refused: Refused, action: RejectAction) -> Rejected {
@@ -66,22 +65,31 @@ pub(crate) fn forget(engine: &Engine, refused: Refused) {
     completion::free(engine, refused.entry, None, None);
 }
 
-/// Runs a refused task on this thread. It comes back if that would break the order of its key or the limit on its name.
+/// Runs a refused task on this thread. It comes back if that would break the order of its key or a running limit.
 pub(crate) fn run_on_caller(engine: &Engine, refused: Refused) -> Result<(), Refused> {
-    let turn = admission::needs_turn(engine, &refused.entry, engine.limits.sizes()).then(|| refused.entry.turn());
-    if turn.is_some() && !admission::try_take_turn(engine, &refused.entry) {
+    let needs_turn = admission::needs_turn(engine, &refused.entry, engine.limits.sizes());
+    let turn = needs_turn.then(|| admission::try_take_turn(engine, &refused.entry)).flatten();
+    if needs_turn && turn.is_none() {
         return Err(refused);
     }
-    reject(engine, refused, RejectAction::CallerRan).into_task().run_with_turn(turn);
+    report(engine, identify(&refused.entry), refused.reason, RejectAction::CallerRan);
+    let task = engine.hand_back(refused.entry);
+    match turn {
+        None => task.run(),
+        Some(turn) => task.run_between(
+            |run| engine.queue.with_turns(|turns, _| turns.note_holder(turn, Holder::Inside(run.outermost().clone()))),
+            |time| release::pass_on(engine, turn, time.map(|(at, nanos)| Ran { at, nanos })),
+        ),
+    }
     Ok(())
 }
 
 /// Takes the task in, in place of the oldest task of the lowest priority among those that stand in its way. A hand-off
-/// queue has none.
+/// queue has none, and a tenant evicts only its own.
 pub(crate) fn evict_for(engine: &Engine, mut refused: Refused) -> Result<(), Refused> {
     while let Some(obstacle) = refused.obstacle.filter(|_| !engine.limits.sizes().is_handoff()) {
         incident::note_overload(engine, refused.entry.name(), refused.reason);
-        let (turn, mut victims) = (refused.entry.turn(), Vec::new());
+        let (ticket, lane, mut victims) = (refused.entry.ticket(), refused.entry.tag.lane(), Vec::new());
         let mut evict = |turns: &mut Turns, obstacle| {
             let entry = engine.queue.evict(turns, obstacle);
             entry
@@ -89,7 +97,7 @@ pub(crate) fn evict_for(engine: &Engine, mut refused: Refused) -> Result<(), Ref
                 .map(|it| victims.push(it))
         };
         // It may be over the limits of both its name and its key.
-        let make_room = |turns: &mut Turns| match (evict(turns, obstacle), turns.judge(turn)) {
+        let make_room = |turns: &mut Turns| match (evict(turns, obstacle), turns.judge(ticket, lane)) {
             (Some(()), Standing::OverLimit(other)) if other != obstacle => evict(turns, other).is_some(),
             (evicted, _) => evicted.is_some(),
         };
@@ -97,9 +105,13 @@ pub(crate) fn evict_for(engine: &Engine, mut refused: Refused) -> Result<(), Ref
         victims.into_iter().for_each(|victim| release::end_unrun(engine, victim));
         let Err(entry) = taken else { return Ok(()) };
         // What came out may have been a tombstone that stood for a key.
-        completion::announce_release(engine, turn);
+        completion::announce_release(engine, ticket);
         let Err(again) = admission::offer(engine, entry, Caller::MayBlock) else { return Ok(()) };
         refused = again;
+        // A full queue has something to evict, if only a task that is on its way. These may have nothing.
+        if refused.reason == RejectReason::Overloaded || matches!(refused.obstacle, Some(Obstacle::Tenant(..))) {
+            break;
+        }
         if engine.queue.is_empty() {
             nap(drain::PUSH_WAIT);
         }

@@ -2,23 +2,16 @@
 
 use super::completion::{self, Disposal, Removed};
 use super::{Engine, spawn};
-use crate::queue::Walk;
-use crate::task::{DropReason, Entry, Turn};
+use crate::queue::{Ran, Turn, Walk};
+use crate::task::{DropReason, Entry};
 
-/// How many chunks of the queue are brought under a new limit at one go.
+/// How many chunks of the queue are moved to the turns at one go.
 const CHUNKS_AT_ONCE: usize = 64;
 
 /// Ends a turn, for a thread that will not look for the next task itself. Runs user code.
-pub(super) fn pass_on(engine: &Engine, turn: Turn) {
-    engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, capacity));
-    completion::announce_release(engine, turn);
-    spawn::start_for_backlog(engine, 0);
-}
-
-/// The same for a turn whose place under its name's limit has been given up already.
-pub(super) fn pass_key_on(engine: &Engine, turn: Turn) {
-    engine.queue.with_turns(|turns, capacity| turns.pass_key_on(turn, capacity));
-    completion::announce_release(engine, turn);
+pub(super) fn pass_on(engine: &Engine, turn: Turn, ran: Option<Ran>) {
+    engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, ran, capacity));
+    completion::announce_release(engine, turn.ticket);
     spawn::start_for_backlog(engine, 0);
 }
 
@@ -33,17 +26,19 @@ pub(super) fn end_unrun(engine: &Engine, removed: Removed) {
 pub(super) fn pass_over(engine: &Engine, entry: Entry, turn: Option<Turn>) {
     let expired = completion::remove_from_queue(engine, entry, DropReason::Expired);
     if let Some(turn) = turn {
-        pass_on(engine, turn);
+        pass_on(engine, turn, None);
     }
     if let Some(expired) = expired {
         end_unrun(engine, expired);
     }
 }
 
-/// Moves some of the tasks that were queued before their name had a limit under it. Gives the walk back if it must go on.
+/// Moves some of the tasks that were queued before they needed a turn to where they wait for one.
+/// Gives the walk back if it must go on.
 /// A worker that meets such a task first moves it itself.
 pub(super) fn adopt_some(engine: &Engine, mut walk: Walk) -> Option<Walk> {
-    let goes_on = |_| engine.queue.adopt_next(&mut walk, |entry| engine.limits.is_limited(entry.name()));
+    let goes_on =
+        |_| engine.queue.adopt_next(&mut walk, |entry| engine.limits.takes_turns(engine.limits.sizes(), entry.name()));
     (0..CHUNKS_AT_ONCE).all(goes_on).then_some(walk)
 }
 

@@ -34,7 +34,7 @@ pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Task> {
     let _guard = TerminationGuard::new(engine);
     let event = lifecycle::advance(engine, RunState::Stop);
     // Before the interrupts, or a task that stops would let the next of its key overtake those being handed back.
-    engine.queue.with_turns(|turns, _| turns.is_closed = true);
+    engine.queue.with_turns(|turns, _| turns.close());
     engine.workers.list().iter().for_each(|worker| worker.context.interrupt_for_good());
     wake_everyone(engine);
     engine.notify(event);

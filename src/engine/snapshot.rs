@@ -1,16 +1,19 @@
 //! Looking at a pool from outside. Nothing here changes what becomes of a task.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::holding::promote;
+use super::parts::MeasuredFor;
 use super::{Engine, helper};
 use crate::clock::Stamp;
 use crate::config::Queue;
+use crate::label::RunState;
 use crate::raw::ThreadProbe;
 use crate::stats::{Stats, TaskInfo};
 use crate::sync::Acquire;
-use crate::task::{Attachments, NameId};
+use crate::task::{Attachments, NameId, Tenant};
 
 pub(crate) fn stats(engine: &Engine) -> Stats {
     // With every worker busy, nobody else would notice that scheduled tasks are late.
@@ -53,6 +56,7 @@ pub(super) fn read_counters(engine: &Engine) -> Stats {
     engine.peak.record(now, stats.queued);
     stats.queue_peak = engine.peak.read(now);
     (stats.blocked_submitters, stats.submit_blocked) = engine.blocked.read();
+    stats.is_shedding = engine.shedding.is_on() && stats.state == RunState::Running;
     stats.events_dropped = engine.events.dropped();
     stats.callback_panics = engine.guard.panics();
     stats.incidents = engine.incidents.count();
@@ -96,7 +100,7 @@ fn read_holding(engine: &Engine, stats: &mut Stats) {
 #[inline(never)]
 pub(super) fn sample_depth(engine: &Engine, now: Stamp) {
     // The permits also count hand-offs, and the extra one of an eviction.
-    let depth = (engine.queue.capacity.depth() + engine.queue.capacity.held()).min(engine.limits.capacity());
+    let depth = engine.queue.capacity.depth().min(engine.limits.capacity());
     engine.peak.record(now, depth);
 }
 
@@ -109,22 +113,32 @@ pub(crate) fn queued_tasks(engine: &Engine, limit: usize) -> Vec<TaskInfo> {
 /// Like `queued_tasks`, for a thread that must run no user code. It leaves out scheduled tasks that are only just due.
 pub(crate) fn queued_tasks_quietly(engine: &Engine, limit: usize) -> Vec<TaskInfo> {
     let mut tasks = Vec::new();
-    engine
-        .queue
-        .peek(limit, |it, _| tasks.push((it.stamp, it.name(), it.site, it.with_attachments(Attachments::label))));
+    let read = |its: &Attachments| (its.label(), its.tenant().copied());
+    engine.queue.peek(limit, |it, _| tasks.push((it.stamp, it.name(), it.site, it.with_attachments(read))));
     tasks.sort_by_key(|(stamp, ..)| *stamp);
     let now = Stamp::now();
-    let info = |(stamp, name, site, label)| TaskInfo::new(engine.names().label(name), label, site, now.since(stamp));
+    let info = |(stamp, name, site, (label, tenant)): (_, _, _, (_, Option<Tenant>))| TaskInfo {
+        tenant: tenant.map(|tenant| tenant.to_string()),
+        ..TaskInfo::new(engine.names().label(name), label, site, now.since(stamp))
+    };
     tasks.into_iter().take(limit).map(info).collect()
+}
+
+/// By the worker's number, the tenant of each running task that has one.
+pub(crate) fn tenants_by_worker(engine: &Engine) -> BTreeMap<u64, Tenant> {
+    let has_any = engine.limits.sizes().is_measured_for(MeasuredFor::Tenants);
+    has_any.then(|| engine.queue.with_turns(|turns, _| turns.tenants_by_worker())).into_iter().flatten().collect()
 }
 
 /// Oldest first.
 pub(crate) fn running_tasks(engine: &Engine) -> Vec<TaskInfo> {
+    let tenants = tenants_by_worker(engine);
     let running = engine.workers.list().into_iter().filter_map(|worker| {
         let task = worker.counters.running()?;
         let info =
             TaskInfo::new(engine.names().label(task.name), worker.context.label(), task.site, task.since.elapsed());
-        Some(TaskInfo { thread: Some(worker.name.to_string()), ..info })
+        let tenant = tenants.get(&worker.id.number).map(Tenant::to_string);
+        Some(TaskInfo { thread: Some(worker.name.to_string()), tenant, ..info })
     });
     let mut tasks: Vec<_> = running.collect();
     tasks.sort_by_key(|task| Reverse(task.age));

@@ -19,6 +19,7 @@ use crate::clock::Stamp;
 use crate::event::{EventKind, PendingEvent};
 use crate::label::{ExitReason, RunState, StartFailure, StartReason};
 use crate::nesting::with_stack_room;
+use crate::queue::Holder;
 use crate::raw::{ThreadProbe, set_thread_name};
 use crate::stats::Running;
 use crate::sync::{Mutex, thread};
@@ -126,6 +127,9 @@ pub(super) fn add_worker(
     }
     process_exit::note_thread(engine);
     let worker = new_worker(engine, why);
+    if let Some((_, Some(turn))) = *first {
+        engine.queue.with_turns(|turns, _| turns.note_holder(turn, Holder::Worker(worker.id.number)));
+    }
     let started = if caller == Caller::MustNotBlock && engine.spawner.factory().is_some() {
         let worker = worker.clone();
         let call_factory = move |engine: &Engine| {
@@ -217,9 +221,6 @@ fn start_at_once(
         if entry.claim_to_run(&worker.context) {
             events.extend(engine.record_accepted(entry.name(), &entry.attachments, Stamp::now));
             worker.counters.take(Running { name: entry.name(), site: entry.site, since: Stamp::now() });
-            if let Some(turn) = turn {
-                worker.note_turn(turn, true);
-            }
             *handed = Some((entry, turn));
         } else {
             cancelled = Some((completion::remove_resolved(engine, entry, Origin::Unaccepted), turn));
@@ -234,8 +235,8 @@ fn start_at_once(
     engine.notify(events);
     if let Some((cancelled, turn)) = cancelled {
         if let Some(turn) = turn {
-            engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, capacity));
-            completion::announce_release(engine, turn);
+            engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, None, capacity));
+            completion::announce_release(engine, turn.ticket);
         }
         completion::finish(engine, *cancelled, Disposal::Drop);
     }

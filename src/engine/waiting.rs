@@ -6,6 +6,7 @@ use super::admission::{Refused, offer};
 use super::parts::{Kind, Role, Submitter};
 use super::spawn::{self, Caller};
 use super::{Engine, helper, refusal};
+use crate::clock::Stamp;
 use crate::host_thread::PoolCall;
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::queue::Obstacle;
@@ -31,7 +32,7 @@ pub(crate) fn offer_spinning(engine: &Engine, refused: Refused) -> Result<(), Re
     refused.map_or(Ok(()), Err)
 }
 
-/// Blocks until the task is taken, waiting cannot help, or the deadline passes. That is asked for after each wake-up.
+/// Blocks until the task is taken, waiting cannot help, or its own deadline or this one passes. That is asked for after each wake-up.
 pub(crate) fn offer_blocking(
     engine: &Engine,
     mut refused: Refused,
@@ -42,6 +43,11 @@ pub(crate) fn offer_blocking(
     let _held =
         engine.counters.rare().callers.hold_this_thread(HeldBy::Block, refused.entry.name(), refused.entry.site);
     let _call = PoolCall::Block.enter();
+    let of_task = match refused.entry.attachments.deadline() {
+        Stamp::NEVER => Deadline::Never,
+        at => Deadline::after(at.since(Stamp::now())),
+    };
+    let deadline = || deadline().min(of_task);
     let _wait = RunContext::begin_wait(|| Wait::Room(engine.id));
     if engine.limits.capacity() >= SHORTEST_QUEUE_TO_NAP_FOR && submitter.prepare_to_nap() && !engine.queue.is_empty() {
         nap(deadline().remaining().min(NAP));
@@ -74,8 +80,10 @@ pub(crate) async fn offer_when_room(engine: &Engine, entry: Entry) -> Result<(),
     Budget::default().spend().await;
     // A pool with no worker asks its factory for one first, so that a future hears of a refusal as any submitter would.
     let needs_first_thread = engine.spawner.factory().is_some() && engine.state.word.load().workers() == 0;
-    let in_the_way =
-        engine.blocked.line_with(Kind::Future, Some(entry.turn())).or(needs_first_thread.then_some(Obstacle::Full));
+    let in_the_way = engine
+        .blocked
+        .line_with(Kind::Future, Some((entry.ticket(), entry.tag.lane())))
+        .or(needs_first_thread.then_some(Obstacle::Full));
     let mut entry = Some(entry);
     let attempt = |entry: &mut Option<_>| match offer(engine, entry.take().expect("it came back"), Caller::MustNotBlock)
     {

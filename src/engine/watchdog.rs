@@ -1,15 +1,14 @@
-//! The pool's helper thread. It enforces timeouts, retries a failed start, and runs user code on behalf of the monitor,
+//! The pool's helper thread. It enforces timeouts, sheds load, retries a failed start, and runs user code on behalf of the monitor,
 //! which must never run any. A pool that needs none of that never starts it.
 
 use std::time::Duration;
 
 use super::parts::Chore;
-use super::{Engine, completion, helper, release, spawn};
+use super::{Engine, helper, overload, release, spawn};
 use crate::clock::Stamp;
 use crate::event::EventKind;
 use crate::label::ResizeReason;
 use crate::sync::Deadline;
-use crate::task::DropReason;
 
 /// How often to look whether the runs that began before their name had a limit are over. They have no turn to pass on.
 const EARLIER_RUNS_CHECK: Duration = Duration::from_millis(10);
@@ -39,7 +38,9 @@ pub(super) fn run(engine: &Engine) {
 fn look(engine: &Engine, now: Stamp) -> Stamp {
     // The runs first: interrupting needs no user code, which could block.
     let runs = interrupt_overdue_runs(engine, now);
-    runs.min(expire(engine, now)).min(review_earlier_runs(engine, now)).min(retry_start(engine, now))
+    // `expire` comes before `review`, since it takes the locks that make new tasks visible (rule 2 in `parts::alarm`).
+    let queued = expire(engine, now).min(overload::review(engine, now, || grow(engine)));
+    runs.min(queued).min(review_earlier_runs(engine, now)).min(retry_start(engine, now))
 }
 
 fn interrupt_overdue_runs(engine: &Engine, now: Stamp) -> Stamp {
@@ -61,21 +62,11 @@ fn interrupt_overdue_runs(engine: &Engine, now: Stamp) -> Stamp {
 
 fn expire(engine: &Engine, now: Stamp) -> Stamp {
     let overdue = engine.queue.find_overdue(now);
-    // Each gives its permit back before any user code runs.
-    let remove = |entry| completion::remove_from_queue(engine, entry, DropReason::Expired);
-    let (has_taken_any, expired) =
-        (!overdue.expired.is_empty(), Vec::from_iter(overdue.expired.into_iter().filter_map(remove)));
-    if has_taken_any && engine.queue.capacity.pending() > 0 {
-        engine.idle.wake_for_work();
-    }
-    if overdue.is_any_urgent {
-        grow(engine);
-    }
-    expired.into_iter().for_each(|expired| release::end_unrun(engine, expired));
+    overload::expire(engine, overdue.expired, || _ = overdue.is_any_urgent.then(|| grow(engine)));
     overdue.next_look
 }
 
-/// A task is halfway to expiring, so the pool starts every thread that it may for the tasks that wait.
+/// A task is halfway to expiring or to the target for shedding, so the pool starts every thread that it may for the tasks that wait.
 fn grow(engine: &Engine) {
     let (workers, waiting) = (engine.state.word.load().workers(), engine.queue.capacity.unclaimed());
     if let Some((from, to)) = engine.limits.set_effective_threads(|size| size.max(workers + waiting)) {

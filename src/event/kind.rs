@@ -103,11 +103,17 @@ pub enum EventKind {
         /// The message of its panic or failure.
         message: Option<String>,
     },
-    /// A task has run past its run timeout, and has been interrupted. It goes on until it stops by itself.
+    /// A task has run past its run timeout or its deadline, and has been interrupted. It goes on until it stops by itself.
     #[non_exhaustive]
     RunTimedOut {
         /// The task.
         task: Arc<str>,
+    },
+    /// A pool with [`shed_load`](crate::Builder::shed_load) began to shed load, or stopped.
+    #[non_exhaustive]
+    LoadShedding {
+        /// Whether it does now.
+        is_on: bool,
     },
     /// The settings changed.
     #[non_exhaustive]
@@ -190,6 +196,7 @@ impl fmt::Display for EventKind {
                 write!(f, "task {task:?} {outcome} on its caller's thread after {run_time:.1?}{}", detail(message))
             }
             Self::RunTimedOut { task } => write!(f, "task {task:?} is past its run timeout"),
+            Self::LoadShedding { is_on } => write!(f, "load shedding {}", if *is_on { "began" } else { "ended" }),
             Self::Reconfigured { old, new } => f.write_str("reconfigured:").and_then(|()| old.write_changes(new, f)),
             Self::FindingBegan { code, summary, .. } => write!(f, "{code} began: {summary}"),
             Self::FindingEnded { code, lasted } => write!(f, "{code} ended after {lasted:.1?}"),

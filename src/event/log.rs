@@ -23,7 +23,8 @@ pub(super) fn log(event: &Event, is_news: bool) {
         EventKind::StateChanged { .. } | EventKind::Reconfigured { .. } => at!(info),
         // The registry logs these whole.
         EventKind::FindingBegan { .. } | EventKind::FindingEnded { .. } => {}
-        EventKind::Resized { .. } => at!(info),
+        EventKind::LoadShedding { is_on: true } => at!(warn),
+        EventKind::Resized { .. } | EventKind::LoadShedding { .. } => at!(info),
         _ if !is_news => at!(debug),
         EventKind::TaskFinished { outcome: Outcome::Panicked, .. }
         | EventKind::CallerRunFailed { outcome: Outcome::Panicked, .. } => at!(error),

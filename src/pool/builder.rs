@@ -117,6 +117,30 @@ impl Builder {
         self
     }
 
+    /// Runs at most `n` tasks of one [tenant](crate::TaskBuilder::tenant) at once, so that a tenant whose tasks hang cannot
+    /// take every worker. Tasks with no tenant are not limited.
+    pub fn limit_running_per_tenant(mut self, n: usize) -> Self {
+        self.spec.config.limit_running_per_tenant = Some(n);
+        self
+    }
+
+    /// Keeps waits short under overload. A burst that drains is served. Once the queue has stood above the
+    /// [`wait_target`](Self::wait_target) for a second, a task that would wait longer than that meets the rejection policy, as
+    /// [`Overloaded`](crate::RejectReason::Overloaded), and one that has already waited far longer expires. A pool that can
+    /// still grow does so first. Default: no, since a batch wants its backlog.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("api", 8).shed_load(true).build()?;
+    /// if let Err(refused) = pool.execute(|| println!("served")) {
+    ///     println!("503, retry after {:?}", refused.retry_after());
+    /// }
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn shed_load(mut self, yes: bool) -> Self {
+        self.spec.config.shed_load = yes;
+        self
+    }
+
     /// Takes the settings that `config` gives: those that its file named, and those that differ from their defaults. The
     /// rest stay as a preset or an earlier call left them. Limits are taken by task name. A live pool's
     /// [`config`](ThreadPool::config) gives every setting.

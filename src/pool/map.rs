@@ -6,15 +6,15 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::{self, Offer};
+use super::batch::{self, Offer, TASKS_TRIED};
 use super::{Description, InvokeError, TaskBuilder, ThreadPool, Verdict};
 use crate::clock::Stamp;
 use crate::config::{Config, Rejection};
 use crate::engine::admission::{self, Refused};
-use crate::engine::waiting;
+use crate::engine::{help, waiting};
 use crate::host_thread::PoolCall;
 use crate::sync::{CachePadded, Deadline, Waiter, now};
-use crate::task::{Rejected, Site, TaskHandle, with_handle};
+use crate::task::{Rejected, RunContext, Site, TaskHandle, with_handle};
 
 /// # Running many
 impl ThreadPool {
@@ -262,10 +262,10 @@ where
         self.first_ready().is_some()
     }
 
-    /// A worker cannot wait, since it may be the only one that could make room.
+    /// A task cannot wait, since its end may be all that could make room.
     fn wait_for_room(&self, refused: Refused) -> Offer {
         let engine = &self.pool.0;
-        match batch::is_on_worker(engine) {
+        match batch::is_in_task() {
             true if self.in_flight.is_empty() => batch::judge(engine, admission::insist(engine, refused.entry)),
             true => Offer::NoRoom(refused),
             false => {
@@ -280,15 +280,18 @@ where
     fn wait(&self, deadline: Deadline) {
         let listen = || self.candidates().flatten().for_each(Item::listen);
         let tasks = || self.candidates().flatten().map(|item| item.handle.task());
-        let help = || tasks().any(|task| crate::engine::help::run(&self.pool.0, &*task));
-        batch::wait(&self.pool.0, deadline, || self.first_ready().is_some(), help, || (listen(), tasks().collect()));
+        let unstarted = || tasks().filter(|task| !task.control().has_started());
+        let help =
+            || unstarted().take(TASKS_TRIED).chain(tasks().take(1)).any(|task| help::towards(&self.pool.0, &*task));
+        batch::wait(deadline, || self.first_ready().is_some(), help, || (listen(), tasks().collect()));
     }
 
     /// Sleeps through most of a window of short items, so as to be woken once for all of them.
     fn nap(&self) {
         // The last quarter keeps the workers busy while this thread wakes.
         let late = self.in_flight.get(self.in_flight.len() * 3 / 4).and_then(|item| item.as_ref().ok());
-        if let Some(item) = late.filter(|_| self.window.has_short_items() && !batch::is_on_worker(&self.pool.0)) {
+        let could_help = || RunContext::current_worker().is_some_and(|worker| worker.pool == self.pool.0.id);
+        if let Some(item) = late.filter(|_| self.window.has_short_items() && !could_help()) {
             item.listen();
             let _call = PoolCall::Join.enter();
             Deadline::after(batch::LONGEST_NAP).park_until(|| item.has_ended().then_some(()));

@@ -41,6 +41,11 @@ pub(super) fn apply(
     match policy() {
         Rejection::Custom(handler) if engine.id.depth(Hook::RejectionHandler) == 0 => handle(pool, refused, &handler),
         _ if refused.reason == RejectReason::Shutdown => Err(give_back(refused)),
+        // No other task's place would save it. Nor would its caller's thread, unless it is only the queue that is too long.
+        Rejection::DiscardOldest if refused.reason == RejectReason::Deadline => Err(give_back(refused)),
+        Rejection::CallerRuns if refused.reason == RejectReason::Deadline && refused.obstacle.is_none() => {
+            Err(give_back(refused))
+        }
         Rejection::CallerRuns => {
             // If it is not this task's turn, the caller waits for room instead. A task or a hook cannot: its thread may
             // hold that very turn.

@@ -13,8 +13,7 @@ use crate::engine::{Engine, refusal, waiting};
 use crate::raw::{Closure, Runnable};
 use crate::sync::Deadline;
 use crate::task::{
-    Body, Entry, Key, NameId, Offered, OwnTimeouts, Priority, Rejected, Site, Tag, Task, TaskHandle, TaskLabel,
-    with_handle,
+    Attachments, Body, Entry, NameId, Offered, Priority, Rejected, Site, Tag, Task, TaskHandle, with_handle,
 };
 
 /// A longer label is cut to this many characters.
@@ -22,13 +21,26 @@ const LABEL_CHARS: usize = 120;
 pub(super) const NO_CUTOFF: Cutoff<'static> = &|| Deadline::Never;
 
 /// What a task is apart from its closure.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Description {
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) priority: Priority,
-    pub(crate) label: Option<TaskLabel>,
-    pub(crate) timeouts: OwnTimeouts,
-    pub(crate) key: Option<Key>,
+    /// With no context yet.
+    pub(crate) attachments: Attachments,
+}
+
+impl Clone for Description {
+    fn clone(&self) -> Self {
+        Self { name: self.name.clone(), priority: self.priority, attachments: self.attachments.without_context() }
+    }
+}
+
+impl fmt::Debug for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Description");
+        fields.field("name", &self.name).field("priority", &self.priority);
+        fields.field("key", &self.attachments.key()).field("options", &self.attachments.options()).finish()
+    }
 }
 
 impl Description {
@@ -38,7 +50,8 @@ impl Description {
     }
 
     pub(crate) fn set_label(&mut self, text: &str) {
-        self.label = Some(text[..text.char_indices().nth(LABEL_CHARS).map_or(text.len(), |(end, _)| end)].into());
+        let end = text.char_indices().nth(LABEL_CHARS).map_or(text.len(), |(end, _)| end);
+        self.attachments.options_mut().label = Some(text[..end].into());
     }
 
     pub(crate) fn entry(self, engine: &Engine, body: Body, site: Site) -> Entry {
@@ -51,12 +64,9 @@ impl Description {
     fn apply_to(self, engine: &Engine, entry: &mut Entry) {
         let name = if let Some(name) = &self.name { engine.names().intern_hinted(name) } else { NameId::UNNAMED };
         entry.tag = Tag::new(name, self.priority);
-        if name == NameId::OTHER || self.label.is_some() || self.timeouts.queue.is_some() || self.timeouts.run.is_some()
-        {
-            let full_name = self.name.filter(|_| name == NameId::OTHER).map(Into::into);
-            entry.attachments.set_options(full_name, self.label, self.timeouts, self.key);
-        } else if self.key.is_some() {
-            entry.attachments.set_options(None, None, OwnTimeouts::default(), self.key);
+        entry.attachments = self.attachments;
+        if name == NameId::OTHER {
+            entry.attachments.options_mut().full_name = self.name.map(Into::into);
         }
     }
 
@@ -92,7 +102,7 @@ impl ThreadPool {
         self.describe(Description::default()).execute_runnable(runnable)
     }
 
-    /// Offers a rejected or drained task again, with its name, call site, priority, timeouts, key and context.
+    /// Offers a rejected or drained task again, with its name, call site, options and context.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
         self.offer(task.into_entry(self.0.names()), None, NO_CUTOFF)
     }
@@ -183,7 +193,45 @@ macro_rules! task_options {
         /// ```
         #[inline]
         pub fn key(mut self, key: impl std::hash::Hash) -> Self {
-            self.description.key = Some($crate::task::Key::of(key));
+            self.description.attachments.set_key($crate::task::Key::of(key));
+            self
+        }
+
+        /// Says whom the task is for. At each priority, the tenant that has had the least of the workers' time goes next, and a
+        /// tenant alone gets them all. No tenant may fill more of the queue than it leaves free: one more task meets the
+        /// rejection policy, as [`Limited`](crate::RejectReason::Limited). From the pool's first tenant on, the tasks that
+        /// have none count as one more.
+        ///
+        /// Tenants are told apart as [keys](Self::key) are. Findings show the first 63 bytes of the text. It is never a
+        /// metric's label, and nothing is kept for a tenant once its tasks have ended.
+        ///
+        /// ```
+        /// let pool = glasspool::ThreadPool::fixed("reports", 8).limit_running_per_tenant(4).build()?;
+        /// assert_eq!(pool.task("render").tenant("acme").submit(|| 6 * 7)?.join()?, 42);
+        /// # anyhow::Ok(())
+        /// ```
+        #[inline]
+        pub fn tenant(mut self, id: impl std::hash::Hash + std::fmt::Display) -> Self {
+            self.description.attachments.options_mut().tenant = Some($crate::task::Tenant::of(id));
+            self
+        }
+
+        /// Says when the result stops being of use. Judging by the queue and by recent runs of its name, a task that cannot
+        /// end by then meets the rejection policy, as [`Deadline`](crate::RejectReason::Deadline). If that becomes so while
+        /// it waits, it is dropped as [`Expired`](crate::JoinError::Expired). If it is running then, it is
+        /// [interrupted](crate::current), as by a run timeout.
+        ///
+        /// ```
+        /// use std::time::{Duration, Instant};
+        ///
+        /// let pool = glasspool::ThreadPool::fixed("api", 4).build()?;
+        /// pool.task("search").deadline(Instant::now() + Duration::from_secs(30)).submit(|| ())?.join()?;
+        /// let too_late = pool.task("search").deadline(Instant::now()).execute(|| ()).unwrap_err();
+        /// assert_eq!(too_late.reason(), glasspool::RejectReason::Deadline);
+        /// # anyhow::Ok(())
+        /// ```
+        pub fn deadline(mut self, at: std::time::Instant) -> Self {
+            self.description.attachments.options_mut().deadline = Some($crate::clock::Stamp::of(at));
             self
         }
 
@@ -196,13 +244,13 @@ macro_rules! task_options {
 
         /// Drops it as [`Expired`](crate::JoinError::Expired) once it has been queued this long. Overrides the pool's.
         pub fn queue_timeout(mut self, timeout: std::time::Duration) -> Self {
-            self.description.timeouts.queue = Some(timeout);
+            self.description.attachments.options_mut().timeouts.queue = Some(timeout);
             self
         }
 
         /// [Interrupts](crate::current) it once it has run this long. Overrides the pool's.
         pub fn run_timeout(mut self, timeout: std::time::Duration) -> Self {
-            self.description.timeouts.run = Some(timeout);
+            self.description.attachments.options_mut().timeouts.run = Some(timeout);
             self
         }
     };
@@ -293,7 +341,7 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if
-    /// the pool shuts down or cannot start a thread.
+    /// the pool shuts down or cannot start a thread, or if its deadline can no longer be met.
     ///
     /// Futures get room in the order that they were first polled, so keep polling one or drop it. Dropping it drops `f`,
     /// which was never taken, and passes its turn on. A plain `execute` does not queue behind them.

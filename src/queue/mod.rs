@@ -9,8 +9,6 @@
 mod capacity;
 mod fairness;
 mod lane;
-mod slots;
-mod small_maps;
 #[cfg(all(test, not(any(glasspool_loom, glasspool_shuttle))))]
 mod tests;
 mod turns;
@@ -21,11 +19,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub(crate) use capacity::Capacity;
 use fairness::PassedOver;
 use lane::Lane;
-pub(crate) use turns::{Needs, Standing, Turns};
+pub(crate) use turns::{Holder, Needs, Ran, Standing, Turn, Turns};
 pub(crate) use walk::Walk;
 
 use crate::sync::{Acquire, AtomicBool, AtomicI64, AtomicU64, BriefLock, CachePadded, Mutex, Release, SeqCst};
-use crate::task::{Entry, Key, NameId, Offered, Permit, Position, Priority, Turn};
+use crate::task::{Entry, Key, NameId, Offered, Permit, Position, Priority, Ticket};
 
 const LANES: usize = 3;
 const NORMAL: usize = Priority::Normal as usize;
@@ -39,6 +37,8 @@ pub(crate) enum Obstacle {
     Name(NameId),
     /// The limit on its key.
     Key(Key),
+    /// The other tasks of its tenant, or those with none. The number is the task's own priority.
+    Tenant(Option<Key>, usize),
 }
 
 #[derive(Default)]
@@ -79,13 +79,10 @@ impl TaskQueue {
     pub(crate) fn with_turns<T>(&self, change: impl FnOnce(&mut Turns, &Capacity) -> T) -> T {
         let mut turns = self.turns.lock();
         let result = change(&mut turns, &self.capacity);
-        for (lane, shown) in self.first_ready.iter().enumerate() {
-            let first = turns.first_ready(lane).map_or(0, |(rank, _)| rank.0 + 1);
-            if shown.load(Relaxed) != first {
-                self.note_lane(lane);
-                shown.store(first, Release);
-            }
-        }
+        turns.refresh_next(|lane, rank| {
+            rank.inspect(|_| self.note_lane(lane));
+            self.first_ready[lane].store(rank.map_or(0, |rank| rank.0 + 1), Release);
+        });
         result
     }
 
@@ -114,8 +111,9 @@ impl TaskQueue {
     #[inline(never)]
     fn pop_with_turn(&self, lane: usize, seen: Permit, worker: Option<u64>, turn: &mut Option<Turn>) -> Option<Entry> {
         self.with_turns(|turns, capacity| {
-            let (_, id) = turns.first_ready(lane).filter(|(rank, _)| *rank <= seen || self.lanes[lane].is_empty())?;
-            let (entry, its_turn) = turns.start(id, worker, capacity);
+            let (_, id) = turns.next[lane].filter(|(rank, _)| *rank <= seen || self.lanes[lane].is_empty())?;
+            let (entry, its_turn) =
+                turns.start_next(lane, id, worker.map_or(Holder::Unknown, Holder::Worker), capacity);
             *turn = Some(its_turn);
             Some(entry)
         })
@@ -167,10 +165,11 @@ impl TaskQueue {
         })
     }
 
-    /// Moves an entry that has left a lane into the turns, since its name has been given a limit.
+    /// Moves an entry that has left a lane into the turns, since tasks of its name now need a turn.
     pub(crate) fn adopt(&self, turns: &mut Turns, entry: Entry) {
+        let ticket = Ticket { name: entry.name(), key: None, tenant: None };
         match entry.relocate(Position::Slot(turns.next_id())) {
-            true => turns.insert(entry, None, true, &self.capacity),
+            true => turns.insert(entry, ticket, true, &self.capacity),
             false => self.count_tombstones(-1),
         }
     }
@@ -181,6 +180,7 @@ impl TaskQueue {
             // This rank is before any entry's, so no worker pops a later one while these are on their way.
             let earliest = capacity.next_permit().0.wrapping_sub(1 << 62) + 1;
             self.lanes_in_use().for_each(|lane| self.first_ready[lane].store(earliest, Release));
+            turns.touch();
             self.walk_on(walk, wanted)
                 .map(|taken| taken.into_iter().for_each(|entry| self.adopt(turns, entry)))
                 .is_some()

@@ -1,4 +1,4 @@
-//! No call visits more of the queue because there is more of it.
+//! No call visits more of the queue because there is more of it, and tenants get their shares.
 
 use std::panic::Location;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::*;
 use crate::clock::Stamp;
 use crate::raw::Closure;
-use crate::task::{Body, Tag, Timeout, Timeouts};
+use crate::task::{Body, Tag, Tenant, Timeout, Timeouts};
 
 const BACKLOG: u64 = 20_000;
 const NAME: NameId = NameId::UNNAMED;
@@ -17,16 +17,20 @@ fn entry(queue: &TaskQueue, priority: Priority, timeout: Timeout) -> Entry {
     Entry { timeouts: Timeouts { queue: timeout, ..Timeouts::NONE }, ..entry }
 }
 
+fn ticket(key: Option<u64>) -> Ticket {
+    Ticket { name: NAME, key: key.map(Key::of), tenant: None }
+}
+
 fn add_keyed(queue: &TaskQueue, key: Option<u64>, priority: Priority) -> Permit {
     let entry = entry(queue, priority, Timeout::NONE);
     let permit = entry.tag.permit();
-    queue.with_turns(|turns, capacity| turns.insert(entry, key.map(Key), false, capacity));
+    queue.with_turns(|turns, capacity| turns.insert(entry, ticket(key), false, capacity));
     permit
 }
 
 fn visited_by<T>(call: impl FnOnce() -> T) -> (T, usize) {
-    let before = slots::VISITS.get();
-    (call(), slots::VISITS.get() - before)
+    let before = turns::slots::VISITS.get();
+    (call(), turns::slots::VISITS.get() - before)
 }
 
 #[test]
@@ -34,7 +38,7 @@ fn an_eviction_goes_straight_to_its_victim_among_many_keys_or_many_tasks_of_one(
     for keys in [1, BACKLOG] {
         let queue = TaskQueue::default();
         (0..BACKLOG).for_each(|number| _ = add_keyed(&queue, Some(number % keys), Priority::Normal));
-        for obstacle in [Obstacle::Key(Key(0)), Obstacle::Name(NAME), Obstacle::Full] {
+        for obstacle in [Obstacle::Key(Key::of(0_u64)), Obstacle::Name(NAME), Obstacle::Full] {
             let lowest = add_keyed(&queue, Some(0), Priority::Low);
             let (victim, visits) = visited_by(|| queue.with_turns(|turns, _| queue.evict(turns, obstacle)));
             assert!(victim.unwrap().tag.permit() == lowest && visits < 32, "{visits} visits for {obstacle:?}");
@@ -50,20 +54,60 @@ fn a_task_that_was_numbered_before_an_eviction_finds_its_place_from_the_end() {
     // So that the victim's successor is ranked after the new task.
     queue.capacity.take_unlimited();
     queue.with_turns(|turns, _| queue.evict(turns, Obstacle::Full)).unwrap();
-    let (_, visits) = visited_by(|| queue.with_turns(|turns, capacity| turns.insert(new, None, false, capacity)));
+    let (_, visits) =
+        visited_by(|| queue.with_turns(|turns, capacity| turns.insert(new, ticket(None), false, capacity)));
     assert!(visits < 32, "{visits}");
 }
 
 #[test]
 fn an_adopted_task_joins_its_names_line_though_the_names_oldest_task_is_behind_a_key() {
     let queue = TaskQueue::default();
-    queue.with_turns(|turns, capacity| turns.give_turn(Turn { name: NAME, key: Some(Key(0)) }, None, capacity));
+    add_keyed(&queue, Some(0), Priority::Normal);
+    queue.pop(None, &mut None).unwrap();
     add_keyed(&queue, Some(0), Priority::Normal);
     let adopted = entry(&queue, Priority::Normal, Timeout::NONE);
     let expected = [adopted.tag.permit(), add_keyed(&queue, None, Priority::Normal)];
     queue.with_turns(|turns, _| queue.adopt(turns, adopted));
     let popped = std::iter::from_fn(|| queue.pop(None, &mut None)).map(|entry| entry.tag.permit());
     assert_eq!(Vec::from_iter(popped), expected);
+}
+
+/// Serves `runs` tasks on one worker with no clock. `tenants` gives, before each run, the tenants that then send a task,
+/// and a run of a tenant's takes as many milliseconds as its number. Gives the time that each has had.
+fn time_by_tenant(runs: u64, tenants: impl Fn(u64) -> Vec<u64>) -> std::collections::BTreeMap<u64, u64> {
+    let (queue, mut times, mut numbers) = (TaskQueue::default(), std::collections::BTreeMap::new(), Vec::new());
+    queue.with_turns(|turns, _| turns.begin_measuring(Vec::new()));
+    for run in 0..runs {
+        for number in tenants(run) {
+            let (tenant, entry) = (Tenant::of(number), entry(&queue, Priority::Normal, Timeout::NONE));
+            numbers.push((tenant.key, number));
+            queue.with_turns(|turns, capacity| {
+                turns.open_account(&tenant);
+                turns.insert(entry, Ticket { tenant: Some(tenant.key), ..ticket(None) }, false, capacity);
+            });
+        }
+        let mut turn = None;
+        let turn = queue.pop(None, &mut turn).and(turn).unwrap();
+        let number = numbers.iter().rfind(|(key, _)| Some(*key) == turn.ticket.tenant).unwrap().1;
+        let ran = Ran { at: Stamp(0), nanos: number % 1_000 * 1_000_000 };
+        queue.with_turns(|turns, capacity| turns.end_turn(turn, Some(ran), capacity));
+        *times.entry(number.min(1_000)).or_default() += number % 1_000;
+    }
+    times
+}
+
+#[test]
+fn tenants_get_equal_time_whatever_their_runs_cost_and_one_that_comes_late_has_no_credit() {
+    let times = time_by_tenant(1_110, |_| vec![1, 10, 100]);
+    assert!(times.values().all(|time| (900..=1_100).contains(time)), "{times:?}");
+    let times = time_by_tenant(1_000, |run| if run < 900 { vec![10] } else { vec![10, 11] });
+    assert!((500..=560).contains(&times[&11]), "{times:?}");
+}
+
+#[test]
+fn a_stream_of_newcomers_does_not_starve_a_tenant_that_stays() {
+    let times = time_by_tenant(1_000, |run| vec![10, (run + 1) * 1_000 + 10]);
+    assert!(times[&10] >= 100, "{times:?}");
 }
 
 #[test]

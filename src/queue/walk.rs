@@ -112,6 +112,26 @@ impl TaskQueue {
         Overdue { expired, is_any_urgent, next_look: next.min(in_turns.err().unwrap_or(now)) }
     }
 
+    /// Takes out some of the tasks in the turns that were accepted before `cutoff`. Those of maps and scopes stay, since
+    /// their submitters wait for them however long it takes.
+    pub(crate) fn take_stale(&self, cutoff: Stamp) -> Vec<Entry> {
+        self.with_turns(|turns, capacity| {
+            let mut stale = Vec::new();
+            for first in turns.oldest_of_each() {
+                let mut next = Some(first);
+                for _ in 0..BATCH {
+                    let older = |id| Some(id).zip(turns.describe(id).filter(|(entry, ..)| entry.stamp < cutoff));
+                    let Some((id, (entry, _, after))) = next.and_then(older) else { break };
+                    next = after;
+                    if !entry.tag.is_in_batch() {
+                        stale.extend(turns.remove(id, capacity));
+                    }
+                }
+            }
+            stale
+        })
+    }
+
     /// Takes out every tombstone.
     pub(crate) fn purge(&self) {
         let mut walk = self.begin_walk();

@@ -243,7 +243,7 @@ impl<'a> ScheduledTaskBuilder<'a> {
 impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
     /// [Interrupts](crate::current) each run that takes this long. Overrides the pool's.
     pub fn run_timeout(mut self, timeout: Duration) -> Self {
-        self.description.timeouts.run = Some(timeout);
+        self.description.attachments.options_mut().timeouts.run = Some(timeout);
         self
     }
 

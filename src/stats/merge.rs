@@ -68,6 +68,7 @@ impl Stats {
         self.queue_peak += other.queue_peak;
         self.oldest_queued = self.oldest_queued.max(other.oldest_queued);
         self.blocked_submitters += other.blocked_submitters;
+        self.is_shedding |= other.is_shedding;
         self.scheduled = add_options(self.scheduled, other.scheduled, usize::saturating_add);
         other.tasks.iter().for_each(|task| self.counterpart(task).add_gauges(task));
         self.sum_tasks();

@@ -57,6 +57,8 @@ pub struct Stats {
     pub oldest_queued: Duration,
     /// Threads and futures waiting for room.
     pub blocked_submitters: usize,
+    /// Whether it is [shedding load](crate::Builder::shed_load) now. For several pools of one name, whether any is.
+    pub is_shedding: bool,
     /// Tasks that are not yet due, in a [`ScheduledPool`](crate::ScheduledPool).
     pub scheduled: Option<usize>,
 
@@ -76,7 +78,7 @@ pub struct Stats {
     pub cancelled: u64,
     /// Tasks dropped to make room for newer ones.
     pub evicted: u64,
-    /// Tasks that waited past their queue timeout.
+    /// Tasks that waited past their queue timeout, or too long for their deadline or for a pool that sheds load.
     pub expired: u64,
     /// Tasks taken out of a pool that was ending.
     pub drained: u64,
@@ -149,6 +151,7 @@ impl Stats {
             queue_peak: 0,
             oldest_queued: Duration::ZERO,
             blocked_submitters: 0,
+            is_shedding: false,
             scheduled: None,
             accepted: 0,
             rejected: 0,
@@ -216,7 +219,7 @@ pub struct TaskStats {
     pub rejected: Counts<(RejectReason, RejectAction)>,
     /// Refused or drained, and then run by whoever got them back, by how they ended. They are not among `finished`.
     pub caller_runs: Counts<Outcome>,
-    /// Interrupted for running past their run timeout.
+    /// Interrupted for running past their run timeout or deadline.
     pub run_timeouts: u64,
     /// Time spent in them, running ones included.
     #[cfg_attr(feature = "serde", serde(rename = "busy_seconds", serialize_with = "seconds"))]
@@ -267,6 +270,8 @@ pub struct TaskInfo {
     pub name: String,
     /// Its [label](crate::TaskBuilder::label), if it has one.
     pub label: Option<String>,
+    /// Its [tenant](crate::TaskBuilder::tenant), if it has one.
+    pub tenant: Option<String>,
     /// Where it was submitted.
     #[cfg_attr(feature = "serde", serde(serialize_with = "display"))]
     pub call_site: &'static Location<'static>,
@@ -284,14 +289,22 @@ impl TaskInfo {
         call_site: &'static Location<'static>,
         age: Duration,
     ) -> Self {
-        Self { name: name.to_string(), label: label.as_deref().map(String::from), call_site, age, thread: None }
+        Self {
+            name: name.to_string(),
+            label: label.as_deref().map(String::from),
+            tenant: None,
+            call_site,
+            age,
+            thread: None,
+        }
     }
 }
 
 impl std::fmt::Display for TaskInfo {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let label = self.label.as_ref().map_or_else(String::new, |label| format!(" ({label:?})"));
-        write!(f, "{:?}{label} from {}, ", self.name, self.call_site)?;
+        let tenant = self.tenant.as_ref().map_or_else(String::new, |tenant| format!(" for {tenant:?}"));
+        write!(f, "{:?}{label}{tenant} from {}, ", self.name, self.call_site)?;
         match &self.thread {
             Some(thread) => write!(f, "running on {thread} for {:.1?}", self.age),
             None => write!(f, "queued for {:.1?}", self.age),

@@ -1,30 +1,33 @@
-//! What most tasks do without: a context, a key, a label, timeouts of their own.
+//! What most tasks do without: a context, a key, a tenant, a label, timeouts of their own.
 
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::num::NonZeroU64;
 use std::sync::{Arc, LazyLock};
 
-use super::{Context, NameId, OwnTimeouts};
+use super::{Context, NameId, OwnTimeouts, Tenant};
+use crate::clock::Stamp;
 use crate::raw::Erased;
 
 /// The user's words for one task, such as "order 81".
 pub(crate) type TaskLabel = Arc<str>;
 
-/// The right to run, among the tasks of a key and under a name's limit.
-#[derive(Clone, Copy)]
-pub(crate) struct Turn {
+/// What decides whose turn a task must wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Ticket {
     pub(crate) name: NameId,
     pub(crate) key: Option<Key>,
+    pub(crate) tenant: Option<Key>,
 }
 
-/// The hash of a user's key. It is seeded at random, so that nobody can choose keys that collide.
+/// The hash of a user's key or tenant. It is seeded at random, so that nobody can choose keys that collide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key(pub(crate) u64);
+pub(crate) struct Key(pub(crate) NonZeroU64);
 
 impl Key {
     #[inline]
     pub(crate) fn of(key: impl Hash) -> Self {
         static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self(SEED.hash_one(key))
+        Self(NonZeroU64::new(SEED.hash_one(key)).unwrap_or(NonZeroU64::MIN))
     }
 }
 
@@ -33,13 +36,21 @@ impl Key {
 pub(crate) struct Attachments(Option<Erased>);
 
 #[derive(Default)]
-pub(crate) struct Extras {
+struct Extras {
+    options: Options,
+    key: Option<Key>,
+    context: Context,
+}
+
+/// The options that do not fit in an entry.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
     /// The real name of a task that counts as `_other`.
     pub(crate) full_name: Option<Arc<str>>,
     pub(crate) label: Option<TaskLabel>,
-    pub(crate) own_timeouts: OwnTimeouts,
-    key: Option<Key>,
-    context: Context,
+    pub(crate) timeouts: OwnTimeouts,
+    pub(crate) deadline: Option<Stamp>,
+    pub(crate) tenant: Option<Tenant>,
 }
 
 impl Attachments {
@@ -49,7 +60,7 @@ impl Attachments {
     }
 
     #[inline]
-    pub(crate) fn extras(&self) -> Option<&Extras> {
+    fn extras(&self) -> Option<&Extras> {
         self.0.as_ref()?.downcast_ref()
     }
 
@@ -62,34 +73,57 @@ impl Attachments {
     }
 
     #[inline]
-    pub(crate) fn own_timeouts(&self) -> OwnTimeouts {
-        self.extras().map_or_else(OwnTimeouts::default, |extras| extras.own_timeouts)
+    pub(crate) fn options(&self) -> Option<&Options> {
+        Some(&self.extras()?.options)
+    }
+
+    pub(crate) fn options_mut(&mut self) -> &mut Options {
+        &mut self.extras_mut().options
     }
 
     #[inline]
     pub(crate) fn label(&self) -> Option<TaskLabel> {
-        self.extras()?.label.clone()
+        self.options()?.label.clone()
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Stamp {
+        self.options().and_then(|options| options.deadline).unwrap_or(Stamp::NEVER)
+    }
+
+    #[inline]
+    pub(crate) fn tenant(&self) -> Option<&Tenant> {
+        self.options()?.tenant.as_ref()
     }
 
     #[inline]
     pub(crate) fn key(&self) -> Option<Key> {
-        self.0.as_ref()?.as_word().map(Key).or_else(|| self.extras()?.key)
+        self.0.as_ref()?.as_word().and_then(NonZeroU64::new).map(Key).or_else(|| self.extras()?.key)
     }
 
-    /// For a task that has no attachments yet.
-    #[inline(always)]
-    pub(crate) fn set_options(
-        &mut self,
-        full_name: Option<Arc<str>>,
-        label: Option<TaskLabel>,
-        own_timeouts: OwnTimeouts,
-        key: Option<Key>,
-    ) {
-        if full_name.is_some() || label.is_some() || own_timeouts.queue.is_some() || own_timeouts.run.is_some() {
-            self.0 = Some(Erased::new(Extras { full_name, label, own_timeouts, key, context: Context::None }));
-        } else if let Some(key) = key {
-            self.0 = Some(Erased::word(key.0));
+    #[inline]
+    pub(crate) fn set_key(&mut self, key: Key) {
+        match self.0 {
+            None => self.0 = Some(Erased::word(key.0.get())),
+            Some(_) => self.extras_mut().key = Some(key),
         }
+    }
+
+    /// For a task of this name.
+    #[inline(always)]
+    pub(crate) fn ticket(&self, name: NameId) -> Ticket {
+        match self.0.as_ref().and_then(Erased::as_word) {
+            Some(word) => Ticket { name, key: NonZeroU64::new(word).map(Key), tenant: None },
+            None => Ticket { name, key: self.key(), tenant: self.tenant().map(|tenant| tenant.key) },
+        }
+    }
+
+    /// A copy, but for the context.
+    pub(crate) fn without_context(&self) -> Self {
+        let mut copy = Self::default();
+        self.options().inspect(|&options| copy.options_mut().clone_from(options));
+        self.key().inspect(|&key| copy.set_key(key));
+        copy
     }
 
     #[inline]

@@ -12,7 +12,9 @@
 //! 4. The result is dropped by the handle if that outlives `publish`, and by the publisher if not. So dropping the last
 //!    reference to a task that has ended runs no user code.
 
-use super::{Attachments, Interrupter, Place, TimerKey, WorkerId};
+use std::sync::Arc;
+
+use super::{Attachments, Interrupter, Place, RunContext, TimerKey, WorkerId};
 use crate::callback::{PanicGuard, Payload};
 use crate::label::Outcome;
 use crate::raw::Closure;
@@ -218,6 +220,12 @@ impl Control {
             _ => return,
         };
         run.interrupt();
+    }
+
+    /// The outermost run on the thread that is running it.
+    pub(crate) fn runner(&self) -> Option<Arc<RunContext>> {
+        let Phase::Running(run) = &self.state.lock().phase else { return None };
+        Some(run.outermost())
     }
 
     pub(crate) fn whereabouts(&self) -> Whereabouts {

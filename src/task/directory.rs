@@ -42,6 +42,6 @@ impl Drop for Listing {
 
 /// `None` once the pool has been freed.
 #[inline]
-pub(super) fn find_pool(id: PoolId) -> Option<Arc<dyn Owner>> {
+pub(crate) fn find_pool(id: PoolId) -> Option<Arc<dyn Owner>> {
     shard_of(id).lock().iter().find(|(listed, _)| *listed == id)?.1.upgrade()
 }

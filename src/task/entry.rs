@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{Attachments, ClosureCell, NameId, Position, RunContext, Timeouts, Tracked, Turn};
+use super::{Attachments, ClosureCell, NameId, Position, RunContext, Ticket, Timeouts, Tracked};
 use crate::clock::Stamp;
 use crate::label::{Label, labelled};
 use crate::raw::Closure;
@@ -168,10 +168,10 @@ impl Entry {
         self.tag.name()
     }
 
-    /// The turn that it would need. Only before it begins to wait.
-    #[inline]
-    pub(crate) fn turn(&self) -> Turn {
-        Turn { name: self.name(), key: self.attachments.key() }
+    /// Only before it begins to wait.
+    #[inline(always)]
+    pub(crate) fn ticket(&self) -> Ticket {
+        self.attachments.ticket(self.name())
     }
 
     #[inline]

@@ -1,7 +1,9 @@
 //! The pool that a task belongs to, as the task sees it.
 
+use std::sync::Arc;
+
 use super::directory::find_pool;
-use super::{Attachments, DropReason, Ending, NameId, Site, TaskLabel, Tracked, Turn, drop_unrun};
+use super::{Attachments, DropReason, Ending, NameId, RunContext, Site, SlotId, TaskLabel, Tracked, drop_unrun};
 use crate::callback::{PanicGuard, PoolId};
 use crate::nesting::with_stack_room;
 
@@ -20,8 +22,6 @@ pub(crate) struct Place {
 pub(crate) struct CallerRun {
     pub(crate) name: NameId,
     pub(crate) site: Site,
-    /// Set if it runs in the turn of its key or its limited name.
-    pub(crate) turn: Option<Turn>,
     pub(crate) label: Option<TaskLabel>,
 }
 
@@ -36,6 +36,13 @@ pub(crate) trait Owner: Send + Sync {
 
     /// Calls `run`, and counts and reports what it gives.
     fn account_for(&self, task: CallerRun, run: RunOnCaller<'_>);
+
+    /// The outermost runs of which one must get on before this task can start. `None` if it may start without them.
+    fn in_the_way(&self, task: SlotId, is_awaited_by_a_worker: bool) -> Option<Vec<Arc<RunContext>>>;
+
+    /// For one of its workers, who waits for `task`: runs a task of this pool without which that cannot end. False if there
+    /// is none.
+    fn help_towards(&self, task: &dyn Tracked) -> bool;
 }
 
 /// Ends a task that has not started, wherever it is. False if it is too late.

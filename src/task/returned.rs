@@ -3,12 +3,10 @@
 use std::fmt;
 use std::panic::{Location, resume_unwind};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use super::{
-    Attachments, Body, CallerRun, Context, ContextPropagator, DropReason, Ending, Entry, Key, NameId, Names,
-    OwnTimeouts,
-};
-use super::{Owner, RunContext, Runner, Site, Tag, TaskLabel, Turn, drop_unrun, run};
+use super::{Attachments, Body, CallerRun, Context, ContextPropagator, DropReason, Ending, Entry, NameId, Names};
+use super::{Owner, RunContext, Runner, Site, Tag, drop_unrun, run};
 use crate::callback::PanicGuard;
 use crate::clock::Stamp;
 use crate::label::RejectReason;
@@ -28,9 +26,8 @@ struct Parts {
     site: Site,
     /// As it was in the pool that it came out of.
     tag: Tag,
-    label: Option<TaskLabel>,
-    timeouts: OwnTimeouts,
-    key: Option<Key>,
+    /// All but the context.
+    attachments: Attachments,
     context: Context,
     origin: Weak<dyn Owner>,
 }
@@ -70,15 +67,13 @@ impl Task {
         propagators: &[ContextPropagator],
     ) -> Self {
         let Entry { body, site, tag, attachments, .. } = entry;
-        let full_name = attachments.extras().and_then(|extras| extras.full_name.clone());
+        let full_name = attachments.options().and_then(|options| options.full_name.clone());
         Self(Box::new(Parts {
             body: Some(body),
             name: full_name.unwrap_or_else(|| names.label(tag.name())),
             site,
             tag,
-            label: attachments.label(),
-            timeouts: attachments.own_timeouts(),
-            key: attachments.key(),
+            attachments: attachments.without_context(),
             context: attachments.into_context().portable(propagators),
             origin: owner,
         }))
@@ -88,40 +83,53 @@ impl Task {
         let parts = &mut *self.0;
         let body = parts.body.take().expect("only consuming a task takes its body");
         let mut entry = Entry::new(body, parts.site, parts.tag.renamed(names.intern(&parts.name)));
-        let full_name = (entry.name() == NameId::OTHER).then(|| parts.name.clone());
-        entry.attachments.set_options(full_name, parts.label.take(), parts.timeouts, parts.key);
+        entry.attachments = std::mem::take(&mut parts.attachments);
+        if entry.name() == NameId::OTHER {
+            entry.attachments.options_mut().full_name = Some(parts.name.clone());
+        }
         entry.attachments.set_context(std::mem::take(&mut parts.context));
         entry
     }
 
-    /// Runs the task on this thread, with no timeout and whatever its key or limit. The pool that it came from counts
+    /// Runs the task on this thread, with no timeout or deadline, and whatever its key or limit. The pool that it came from counts
     /// it among its [caller runs](crate::TaskStats::caller_runs).
     ///
     /// If a handle still waits for it, that gets the result or the panic. Otherwise the result is dropped and a panic
     /// is the caller's. A task that was cancelled meanwhile does not run. Called from another task, it is interrupted
     /// when that one is, unless that had happened before and they belong to different pools.
     pub fn run(self) {
-        self.run_with_turn(None);
+        self.run_between(|_| (), |_| ());
     }
 
-    /// `turn` has been taken for it, and must be passed on.
-    pub(crate) fn run_with_turn(mut self, turn: Option<Turn>) {
+    /// `before` is given the run's context. `after` is given its end and its length if it ran, before its handle is resolved.
+    pub(crate) fn run_between(
+        mut self,
+        before: impl FnOnce(&Arc<RunContext>),
+        after: impl FnOnce(Option<(Stamp, u64)>),
+    ) {
         let parts = &mut *self.0;
         let (owner, guard, mut ran) = (parts.origin.upgrade(), PanicGuard::default(), None);
-        let task = CallerRun { name: parts.tag.name(), site: parts.site, turn, label: parts.label.take() };
+        let task = CallerRun { name: parts.tag.name(), site: parts.site, label: parts.attachments.label() };
         let run_context = RunContext::nested(owner.as_ref().map(|owner| owner.id()));
         let mut body = parts.body.take().expect("only consuming a task takes its body");
+        let mut time = None;
         let mut run_here = |guard: &PanicGuard, count: &mut dyn FnMut(Ending)| {
+            let count = &mut |ending: Ending| {
+                time = Some((ending.at, ending.run_nanos));
+                count(ending);
+            };
             if !matches!(&body, Body::Tracked(task) if task.control().start(run_context.interrupter()).is_none()) {
                 let (_entered, context) = (run_context.enter(), &mut Attachments::default());
                 context.set_context(std::mem::take(&mut parts.context));
                 ran = Some(with_stack_room(|| run(&mut body, (context, &[]), &run_context, guard, &mut Caller(count))));
             }
         };
+        before(&run_context);
         match owner {
             Some(owner) => owner.account_for(task, &mut run_here),
             None => run_here(&guard, &mut drop),
         }
+        after(time);
         match (ran, body) {
             (Some((outcome, _)), Body::Tracked(task)) => _ = task.finish(outcome, &guard),
             (Some((_, Some(panic))), _) => resume_unwind(panic),
@@ -136,7 +144,7 @@ impl Task {
 
     /// The [label](crate::TaskBuilder::label) that it was submitted with.
     pub fn label(&self) -> Option<&str> {
-        self.0.label.as_deref()
+        self.0.attachments.options()?.label.as_deref()
     }
 
     /// Where it was first submitted.
@@ -188,26 +196,49 @@ impl fmt::Debug for Task {
 pub struct Rejected {
     pool: Arc<str>,
     reason: RejectReason,
+    retry_after: Option<Duration>,
     task: Task,
 }
 
 fn explain(reason: RejectReason) -> &'static str {
     match reason {
         RejectReason::Saturated => "it is saturated; retry later, or give it more threads or a larger queue",
-        RejectReason::Limited => "too many tasks of its name or key are waiting; retry later, or raise that limit",
+        RejectReason::Limited => {
+            "too many tasks of its name, key or tenant are waiting; retry later, or raise the limit"
+        }
+        RejectReason::Overloaded => "it is shedding load, and the task would have waited too long; retry later",
+        RejectReason::Deadline => "the task could not have ended by its deadline",
         RejectReason::Shutdown => "it has been shut down",
-        _ => "it could not start a thread; check the thread factory and the process's limits",
+        RejectReason::SpawnFailed => "it could not start a thread; check the thread factory and the process's limits",
     }
 }
 
 impl Rejected {
-    pub(crate) fn new(pool: Arc<str>, reason: RejectReason, task: Task) -> Self {
-        Self { pool, reason, task }
+    pub(crate) fn new(pool: Arc<str>, reason: RejectReason, retry_after: Option<Duration>, task: Task) -> Self {
+        Self { pool, reason, retry_after, task }
     }
 
     /// Why the task was refused.
     pub fn reason(&self) -> RejectReason {
         self.reason
+    }
+
+    /// About how long the tasks that were in its way will take to start, judging by recent runs. Before any run has ended it
+    /// is the [`wait_target`](crate::Config::wait_target). `None` if waiting cannot help, as after a shutdown or for a
+    /// deadline that is shorter than a run.
+    ///
+    /// ```
+    /// # use glasspool::{Queue, ThreadPool};
+    /// let pool = ThreadPool::fixed("api", 1).queue(Queue::Handoff).build()?;
+    /// let (release, gate) = std::sync::mpsc::channel::<()>();
+    /// pool.execute(move || _ = gate.recv())?;
+    /// let wait = pool.execute(|| ()).unwrap_err().retry_after().unwrap();
+    /// assert_eq!(format!("Retry-After: {}", wait.as_secs() + 1), "Retry-After: 1");
+    /// # drop(release);
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
     }
 
     /// The task, to look at its name or call site.

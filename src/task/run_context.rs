@@ -93,7 +93,7 @@ impl RunContext {
     /// For one run on this thread, of a task that came out of `pool`.
     pub(crate) fn nested(pool: Option<PoolId>) -> Arc<Self> {
         let Some(outer) = Self::with_current(Arc::clone) else { return Arc::default() };
-        let is_foreign = outer.worker.is_none_or(|worker| Some(worker.pool) != pool);
+        let is_foreign = pool.is_none_or(|pool| !outer.is_worker_of(pool));
         let reaching = if is_foreign && outer.is_interrupted() { FOR_GOOD } else { outer.run.load(Relaxed) };
         let nested_in = Some((outer.outermost().clone(), reaching));
         let this = Arc::new(Self { worker: outer.worker, nested_in, ..Self::default() });
@@ -109,7 +109,7 @@ impl RunContext {
         (run >= *reaching && self.interrupted.fetch_max(own, SeqCst) < own).then_some(own)
     }
 
-    fn outermost(self: &Arc<Self>) -> &Arc<Self> {
+    pub(crate) fn outermost(self: &Arc<Self>) -> &Arc<Self> {
         self.nested_in.as_ref().map_or(self, |(outermost, _)| outermost)
     }
 
@@ -133,6 +133,10 @@ impl RunContext {
     /// The worker whose task this thread is running.
     pub(crate) fn current_worker() -> Option<WorkerId> {
         Self::with_current(|context| context.worker).flatten()
+    }
+
+    pub(crate) fn is_worker_of(&self, pool: PoolId) -> bool {
+        self.worker.is_some_and(|worker| worker.pool == pool)
     }
 
     /// The run that this thread is in, on a worker or not.
@@ -249,9 +253,9 @@ impl RunContext {
         }
     }
 
-    /// Records a wait until the result is dropped. `None` unless this thread is a worker that is running a task.
+    /// Records a wait until the result is dropped. `None` unless this thread is running a task.
     pub(crate) fn begin_wait(wait: impl FnOnce() -> Wait) -> Option<OpenWait> {
-        let context = Self::with_current(|context| context.worker.map(|_| context.outermost().clone())).flatten()?;
+        let context = Self::with_current(|context| context.outermost().clone())?;
         let (wait, run) = (wait(), context.run.load(Relaxed));
         let mut waits = context.waits.lock();
         if std::mem::replace(&mut waits.run, run) != run {
@@ -314,6 +318,10 @@ impl Interrupter {
 
     pub(crate) fn is_over(&self) -> bool {
         self.context.run.load(Relaxed) > self.run
+    }
+
+    pub(crate) fn outermost(&self) -> Arc<RunContext> {
+        self.context.outermost().clone()
     }
 
     pub(crate) fn worker(&self) -> Option<WorkerId> {

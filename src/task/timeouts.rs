@@ -36,6 +36,10 @@ impl Timeout {
         (0..4).find_map(in_unit).unwrap_or(Self::NONE)
     }
 
+    pub(crate) fn at_most(self, time: Duration) -> Self {
+        if self.after(Stamp(0), 1) <= Stamp(0).plus(time) { self } else { Self::new(time) }
+    }
+
     /// When one of so many equal `parts` of it has passed since `start`.
     #[inline]
     pub(crate) fn after(self, start: Stamp, parts: u64) -> Stamp {

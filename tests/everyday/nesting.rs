@@ -269,3 +269,48 @@ fn a_child_that_waits_for_its_key_holds_up_no_other() {
     });
     assert_eq!(heard.unwrap(), Ok(()));
 }
+
+#[test]
+fn a_task_that_its_caller_runs_can_wait_for_its_own_limited_name_by_way_of_another() {
+    let builder = fixed(1).queue(Queue::Bounded(1)).rejection(Rejection::CallerRuns).limit_running("level", 1);
+    let pool = builder.build().unwrap();
+    let gate = occupy(&pool);
+    pool.execute(|| ()).unwrap();
+    let own = pool.clone();
+    let through_another = move || {
+        gate.open();
+        own.task("other").scope(|s| s.submit(|| descend(&own, 2)).join().unwrap()).unwrap()
+    };
+    assert_eq!(pool.task("level").submit(through_another).unwrap().join().unwrap(), 2);
+    assert_eq!(at_rest(&pool).task("level").unwrap().caller_runs.total(), 1);
+}
+
+/// Maps on `there`, whose items map on `here`, and so on. Gives the number of leaves.
+fn bounce(here: &ThreadPool, there: &ThreadPool, depth: usize) -> usize {
+    let (back, own) = (here.clone(), there.clone());
+    let item = move |_| if depth == 0 { 1 } else { bounce(&own, &back, depth - 1) };
+    there.task("bounce").map(0..3, item).map(Result::unwrap).sum()
+}
+
+#[test]
+fn maps_that_go_back_and_forth_between_two_pools_end() {
+    for (queue, threads) in EVERY_QUEUE.into_iter().flat_map(|queue| [(queue, 1), (queue, 2)]) {
+        let [one, other] = [(); 2].map(|()| fixed(threads).queue(queue).limit_running("bounce", 1).build().unwrap());
+        let there = other.clone();
+        assert_eq!(inside(&one, move |here| bounce(here, &there, 3)), 81, "{queue:?}");
+        assert_eq!(at_rest(&one).succeeded + at_rest(&other).succeeded, 121);
+    }
+}
+
+#[test]
+fn two_pools_whose_workers_each_open_a_scope_on_the_other_end() {
+    for queue in EVERY_QUEUE {
+        let (pools, both_run) = ([(); 2].map(|()| fixed(1).queue(queue).build().unwrap()), Arc::new(Barrier::new(2)));
+        let handles = [0, 1].map(|own| {
+            let (other, both_run) = (pools[1 - own].clone(), both_run.clone());
+            let scope = move || (both_run.wait(), other.scope(|s| s.submit(|| 7).join().unwrap()).unwrap()).1;
+            pools[own].submit(scope).unwrap()
+        });
+        assert_eq!(handles.map(|handle| handle.join_timeout(GUARD).expect("it hangs")), [Ok(7), Ok(7)]);
+    }
+}

@@ -1,4 +1,4 @@
-//! A key leaves nothing behind.
+//! A key or a tenant leaves nothing behind.
 
 use std::time::Duration;
 
@@ -66,4 +66,20 @@ fn memory_follows_the_tasks_that_are_still_held() {
         assert!(growth < SLACK, "{growth} more bytes are live");
         stuck.open();
     });
+}
+
+#[test]
+fn a_backlog_of_tenants_leaves_nothing_behind_whether_it_runs_or_is_cancelled() {
+    let fill_and_empty = |is_cancelled: bool| {
+        let (pool, gate) = stalled(ThreadPool::fixed("tenants", 1).limit_running_per_tenant(1));
+        let growth = growth_in(|| {
+            let submit = |number: u64| pool.task("request").tenant(number / 2).submit(|| ()).unwrap();
+            let handles = Vec::from_iter((0..100_000).map(submit));
+            handles.into_iter().rev().for_each(|handle| assert!(!is_cancelled || handle.cancel()));
+            gate.open();
+            pool.wait_idle(GUARD).unwrap();
+        });
+        assert!(growth < SLACK, "{growth} more bytes are live");
+    };
+    alone(|| [false, true].into_iter().for_each(fill_and_empty));
 }

@@ -59,6 +59,8 @@ pub struct Plan {
     pub may_adapt: bool,
     pub has_batches: bool,
     pub has_keys: bool,
+    pub has_tenants: bool,
+    pub may_shed: bool,
     /// The highest limit on running tasks. `None` for no limits of any kind.
     pub highest_limit: Option<usize>,
 }
@@ -93,6 +95,8 @@ impl Plan {
             has_batches: rng.bool(),
             has_keys: rng.bool(),
             highest_limit: pick(rng, [None, None, Some(1), Some(2)]),
+            has_tenants: rng.u8(..3) == 0,
+            may_shed: rng.u8(..3) == 0,
         }
     }
 
@@ -155,7 +159,8 @@ impl Plan {
             _ => Growth::WhenQueueFull,
         };
         // The short one has the monitor find fault with the pool, and resize it.
-        config.wait_target = if self.may_adapt { brief(rng) } else { config.wait_target };
+        config.wait_target = if self.may_adapt || self.may_shed { brief(rng) } else { config.wait_target };
+        config.shed_load = self.may_shed && rng.u8(..4) > 0;
         if let Some(highest) = self.highest_limit {
             config.limit_running.insert(ALWAYS_LIMITED.to_owned(), rng.usize(1..=highest));
             let mut any_limit = || pick(rng, [None, None, Some(1), Some(3)]);
@@ -164,6 +169,7 @@ impl Plan {
                 config.limit_queued.extend(any_limit().map(|limit| (name.to_owned(), limit)));
             }
             config.limit_queued_per_key = any_limit();
+            config.limit_running_per_tenant = Some(rng.usize(1..=highest));
         }
         config.rejection = match rejection(rng, books) {
             Rejection::DiscardOldest if self.kind == Kind::Handoff => Rejection::Abort,

@@ -36,7 +36,7 @@ pub(crate) fn schedule(engine: &Engine, mut entry: Entry, due: Due) -> Result<()
 /// has changed the state, so it finds whatever is inserted under this lock.
 #[inline(always)]
 pub(super) fn admit<'a>(engine: &'a Engine, entry: &mut Entry) -> Result<LockedTimers<'a>, RejectReason> {
-    if !admission::fix_timeouts(engine, entry, engine.limits.sizes()) || !ensure_worker(engine) {
+    if !admission::fix_timeouts(engine, entry) || !ensure_worker(engine) {
         return Err(RejectReason::SpawnFailed);
     }
     let (timers, cap) = (engine.timers().lock(), engine.timers().options.max_pending);

@@ -14,13 +14,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::callback::PanicGuard;
 use crate::clock::Stamp;
+use crate::label::Label;
 use crate::queue::Obstacle;
 use crate::sync::{AtomicBool, AtomicUsize, CachePadded, Mutex, Relaxed, SeqCst, Waiter};
-use crate::task::Turn;
+use crate::task::{Priority, Ticket};
 
 /// The most waiters that are visited under one hold of the lock.
 const BATCH: usize = 64;
@@ -42,7 +44,7 @@ pub(crate) struct BlockedSubmitters {
     wants_room: CachePadded<AtomicBool>,
     /// Whether the first thread in the line for room naps.
     wants_empty_queue: CachePadded<AtomicBool>,
-    /// How many wait on account of a name or a key.
+    /// How many wait on account of a name, a key or a tenant.
     over_a_limit: CachePadded<AtomicUsize>,
     lines: CachePadded<Mutex<Lines>>,
 }
@@ -104,19 +106,22 @@ impl BlockedSubmitters {
         self.over_a_limit.load(SeqCst) > 0
     }
 
-    /// Call after a task of this name and key has started or ended. Runs wakers.
-    pub(crate) fn offer_turn(&self, turn: Turn, guard: &PanicGuard) {
-        for obstacle in self.limits_in_use(turn) {
+    /// Call after a task with this ticket has started or ended. Runs wakers.
+    pub(crate) fn offer_turn(&self, ticket: Ticket, guard: &PanicGuard) {
+        for obstacle in self.limits_in_use(ticket, 0..Priority::ALL.len()) {
             let heads = self.lines.lock().take_heads(obstacle);
             wake(heads, guard);
         }
     }
 
-    fn limits_in_use(&self, Turn { name, key }: Turn) -> impl Iterator<Item = Obstacle> {
-        self.is_any_over_a_limit()
-            .then(|| key.map(Obstacle::Key).into_iter().chain([Obstacle::Name(name)]))
-            .into_iter()
-            .flatten()
+    fn limits_in_use(
+        &self,
+        Ticket { name, key, tenant }: Ticket,
+        lanes: Range<usize>,
+    ) -> impl Iterator<Item = Obstacle> {
+        let of_tenant = lanes.map(move |lane| Obstacle::Tenant(tenant, lane));
+        let all = key.map(Obstacle::Key).into_iter().chain([Obstacle::Name(name)]).chain(of_tenant);
+        self.is_any_over_a_limit().then_some(all).into_iter().flatten()
     }
 
     /// Has everyone look at the pool's state and settings again.
@@ -133,12 +138,13 @@ impl BlockedSubmitters {
         }
     }
 
-    /// The line in which earlier waiters of this kind stand that a new one, for such a task, must not overtake.
-    pub(crate) fn line_with(&self, kind: Kind, turn: Option<Turn>) -> Option<Obstacle> {
+    /// The line in which earlier waiters of this kind stand that a new one, for a task with this ticket and
+    /// priority, must not overtake.
+    pub(crate) fn line_with(&self, kind: Kind, task: Option<(Ticket, usize)>) -> Option<Obstacle> {
         let mut lines = self.lines.lock();
         [Obstacle::Full]
             .into_iter()
-            .chain(turn.into_iter().flat_map(|turn| self.limits_in_use(turn)))
+            .chain(task.into_iter().flat_map(|(ticket, lane)| self.limits_in_use(ticket, lane..lane + 1)))
             .find(|&it| lines.head((it, kind)).is_some())
     }
 

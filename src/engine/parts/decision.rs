@@ -28,6 +28,8 @@ pub(crate) struct Attempt {
     pub(crate) spawn_failed: bool,
     /// A thread is there for it, or is on its way, so it is queued whether there is room or not.
     pub(crate) has_thread: bool,
+    /// How many of the queue's places it must leave to other tenants.
+    pub(crate) kept_for_others: usize,
 }
 
 /// The components that a decision depends on.
@@ -61,7 +63,7 @@ impl Decider<'_> {
             return Decision::Start(if is_core { StartReason::Core } else { StartReason::Backlog }, sizes.floor());
         }
         let can_grow = status.workers() < sizes.max() && !attempt.spawn_failed;
-        let limit = self.limits.capacity().saturating_add(extra);
+        let limit = self.places_for(attempt).saturating_add(extra);
         let permit = if !sizes.prefers_free_workers() {
             if limit == UNBOUNDED { Some(self.capacity.take_unlimited()) } else { self.capacity.take(limit) }
         } else if let Some(permit) = self.capacity.take_counting_free_workers(0) {
@@ -76,6 +78,12 @@ impl Decider<'_> {
             None if sizes.is_handoff() => self.decide_handoff_again(sizes, attempt),
             None => FULL,
         }
+    }
+
+    #[inline(always)]
+    fn places_for(self, attempt: Attempt) -> usize {
+        let capacity = self.limits.capacity();
+        if capacity == UNBOUNDED { capacity } else { capacity.saturating_sub(attempt.kept_for_others) }
     }
 
     /// A retiring worker stops being free before it stops being counted, so for a moment the pool looks full and is not.
@@ -104,14 +112,28 @@ impl Decider<'_> {
         if status.is_running() && has_enough && has_worker { Decision::Queue(permit) } else { Decision::GiveBack }
     }
 
-    /// For a task that needs a turn. One that must wait for it uses capacity, and starts no thread.
-    #[inline]
-    pub(crate) fn decide_in_turn(self, standing: Standing, attempt: Attempt) -> Decision {
+    /// For a task that needs a turn. `tenant` is what stands in its way if its tenant has its share of the queue.
+    #[inline(always)]
+    pub(crate) fn decide_in_turn(self, standing: Standing, tenant: Obstacle, attempt: Attempt) -> Decision {
+        match self.decide_by_standing(standing, attempt) {
+            Decision::Refuse(RejectReason::Saturated, _)
+                if attempt.kept_for_others > 0 && self.limits.capacity() > 0 =>
+            {
+                let is_full = self.capacity.depth() >= self.limits.capacity();
+                Decision::Refuse(if is_full { RejectReason::Saturated } else { RejectReason::Limited }, Some(tenant))
+            }
+            decision => decision,
+        }
+    }
+
+    /// A task that must wait for its turn uses capacity, and starts no thread.
+    #[inline(always)]
+    fn decide_by_standing(self, standing: Standing, attempt: Attempt) -> Decision {
         let (sizes, is_running) = (self.limits.sizes(), || self.state.word.load().is_running());
         match standing {
             Standing::Ready => self.decide(sizes, attempt),
             _ if !is_running() => SHUT_DOWN,
-            Standing::Behind(_) if !sizes.is_handoff() => match self.capacity.take(self.limits.capacity()) {
+            Standing::Behind(_) if !sizes.is_handoff() => match self.capacity.take(self.places_for(attempt)) {
                 Some(permit) if is_running() => Decision::Queue(permit),
                 Some(_) => Decision::GiveBack,
                 None => FULL,

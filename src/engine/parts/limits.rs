@@ -15,6 +15,16 @@ const HANDOFF: u64 = 1 << 49;
 const GROWS_FIRST: u64 = 1 << 50;
 const HAS_TIMEOUTS: u64 = 1 << 51;
 const HAS_TASK_LIMITS: u64 = 1 << 52;
+const IS_MEASURED: u64 = MeasuredFor::Tenants as u64 | MeasuredFor::Deadlines as u64 | MeasuredFor::Shedding as u64;
+
+/// Why all of a pool's tasks take turns: see `engine::overload`.
+#[derive(Clone, Copy)]
+#[repr(u64)]
+pub(crate) enum MeasuredFor {
+    Tenants = 1 << 53,
+    Deadlines = 1 << 54,
+    Shedding = 1 << 55,
+}
 
 pub(crate) const UNBOUNDED: usize = usize::MAX;
 
@@ -23,6 +33,9 @@ pub(crate) struct Limits {
     capacity: AtomicUsize,
     keep_alive_nanos: AtomicU64,
     timeouts: AtomicU64,
+    /// The wait target if the pool may shed load, and otherwise zero.
+    shed_target_nanos: std::sync::atomic::AtomicU64,
+    configured_max: std::sync::atomic::AtomicUsize,
     /// A bit for each name that has a limit.
     limited_names: AtomicU64,
     is_single: bool,
@@ -33,6 +46,7 @@ struct Settings {
     config: Config,
     /// The size that an adaptive pool has chosen. `None` for any other.
     effective: Option<usize>,
+    measured_for: u64,
 }
 
 /// The sizes in force, and the flags that choose a task's path, as they were at one moment.
@@ -78,15 +92,20 @@ impl Sizes {
         self.0 & (HANDOFF | GROWS_FIRST) != 0
     }
 
+    /// Whether it has timeouts or may shed load, and so needs its watchdog.
     #[inline]
     pub(crate) fn has_timeouts(self) -> bool {
         self.0 & HAS_TIMEOUTS != 0
     }
 
-    /// Whether any task name has a limit.
     #[inline]
-    pub(crate) fn has_task_limits(self) -> bool {
-        self.0 & HAS_TASK_LIMITS != 0
+    pub(crate) fn is_measured(self) -> bool {
+        self.0 & IS_MEASURED != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_measured_for(self, why: MeasuredFor) -> bool {
+        self.0 & why as u64 != 0
     }
 }
 
@@ -113,8 +132,9 @@ impl Settings {
         let flags = flag(config.core_timeout, CORE_TIMEOUT)
             | flag(config.queue == Queue::Handoff, HANDOFF)
             | flag(config.growth == Growth::BeforeQueueing, GROWS_FIRST)
-            | flag(config.queue_timeout.or(config.run_timeout).is_some(), HAS_TIMEOUTS)
-            | flag(has_task_limits, HAS_TASK_LIMITS);
+            | flag(config.queue_timeout.or(config.run_timeout).is_some() || config.shed_load, HAS_TIMEOUTS)
+            | flag(has_task_limits, HAS_TASK_LIMITS)
+            | self.measured_for;
         let floor = match Sizes(flags).prefers_free_workers() {
             true => config.core_threads,
             // A queue needs one worker even if the core size is zero.
@@ -127,15 +147,18 @@ impl Settings {
 
 impl Limits {
     pub(crate) fn new(config: Config, is_single: bool) -> Self {
-        let mut settings = Settings { config: config.clone(), effective: None };
+        let mut settings = Settings { config: config.clone(), effective: None, measured_for: 0 };
         settings.adopt(config, 0);
-        let (sizes, capacity, keep_alive_nanos, timeouts, limited_names) = Default::default();
+        let (sizes, capacity, keep_alive_nanos, timeouts, limited_names, shed_target_nanos, configured_max) =
+            Default::default();
         let limits = Self {
             sizes,
             capacity,
             keep_alive_nanos,
             timeouts,
             limited_names,
+            shed_target_nanos,
+            configured_max,
             is_single,
             settings: Mutex::new(settings).into(),
         };
@@ -153,6 +176,9 @@ impl Limits {
         self.keep_alive_nanos.store(saturating_nanos(settings.config.keep_alive), SeqCst);
         let timeouts = OwnTimeouts { queue: settings.config.queue_timeout, run: settings.config.run_timeout };
         self.timeouts.store(Timeouts::NONE.overridden_by(timeouts).to_bits(), SeqCst);
+        let Config { shed_load, wait_target, max_threads, .. } = settings.config;
+        self.shed_target_nanos.store(if shed_load { saturating_nanos(wait_target) } else { 0 }, SeqCst);
+        self.configured_max.store(max_threads, SeqCst);
         self.sizes.store(settings.sizes().0, SeqCst);
     }
 
@@ -171,8 +197,34 @@ impl Limits {
         Timeouts::from_bits(self.timeouts.load(SeqCst))
     }
 
+    /// The wait target, if the pool may shed load.
     #[inline]
-    pub(crate) fn is_limited(&self, name: NameId) -> bool {
+    pub(crate) fn shed_target(&self) -> Option<Duration> {
+        Some(self.shed_target_nanos.load(SeqCst)).filter(|&nanos| nanos > 0).map(Duration::from_nanos)
+    }
+
+    /// Whatever size an adaptive pool has chosen.
+    pub(crate) fn configured_max(&self) -> usize {
+        self.configured_max.load(SeqCst)
+    }
+
+    /// Whether every task of this name needs a turn.
+    #[inline(always)]
+    pub(crate) fn takes_turns(&self, sizes: Sizes, name: NameId) -> bool {
+        sizes.0 & (HAS_TASK_LIMITS | IS_MEASURED) != 0 && (sizes.is_measured() || self.is_limited(name))
+    }
+
+    /// Gives whether the pool was measured before, for any reason.
+    pub(crate) fn set_measured(&self, why: MeasuredFor, is_on: bool) -> bool {
+        let mut settings = self.settings.lock();
+        let before = settings.measured_for;
+        settings.measured_for = if is_on { before | why as u64 } else { before & !(why as u64) };
+        self.publish(&settings);
+        before != 0
+    }
+
+    #[inline]
+    fn is_limited(&self, name: NameId) -> bool {
         self.limited_names.load(SeqCst) >> name.index() & 1 == 1
     }
 

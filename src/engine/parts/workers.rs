@@ -1,7 +1,7 @@
 //! The workers that are alive, and what is left of those that were.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::label::StartReason;
 use crate::raw::ThreadProbe;
 use crate::stats::{Totals, WorkerCounters};
 use crate::sync::{JoinHandle, Mutex, MutexGuard, has_finished};
-use crate::task::{Interrupter, NAME_SLOTS, NameId, RunContext, Turn, WorkerId};
+use crate::task::{Interrupter, NameId, RunContext, WorkerId};
 
 /// Filled when the thread factory returns, which may be after the worker has come and gone.
 type ThreadSlot = Arc<Mutex<Option<JoinHandle<()>>>>;
@@ -25,9 +25,6 @@ pub(crate) struct Worker {
     /// Why it was wanted, and when.
     pub(crate) reason: StartReason,
     pub(crate) since: Stamp,
-    /// By name, how many of the runs on its thread have a turn, and whether the outermost does. Only that thread writes them.
-    turns: [AtomicUsize; NAME_SLOTS],
-    has_turn: AtomicBool,
     /// Set once its thread runs, where the OS can be asked about a thread.
     pub(crate) probe: OnceLock<ThreadProbe>,
     /// A panic has ended it, and its replacement has yet to start. The gauge of threads leaves it out.
@@ -44,37 +41,27 @@ impl Worker {
             context: RunContext::of_worker(id),
             reason,
             since: Stamp::now(),
-            turns: [const { AtomicUsize::new(0) }; NAME_SLOTS],
-            has_turn: false.into(),
             probe: OnceLock::new(),
             is_dying: false.into(),
             thread: Arc::default(),
         }
     }
 
-    pub(crate) fn count_turn(&self, name: NameId, change: isize) {
-        self.turns[name.index()].store(self.turns_of(name).wrapping_add_signed(change), Relaxed);
-    }
-
-    /// `count_turn` for its outermost run.
-    pub(crate) fn note_turn(&self, turn: Turn, is_held: bool) {
-        self.has_turn.store(is_held, Relaxed);
-        self.count_turn(turn.name, if is_held { 1 } else { -1 });
-    }
-
-    pub(crate) fn turns_of(&self, name: NameId) -> usize {
-        self.turns[name.index()].load(Relaxed)
-    }
-
-    /// Its outermost run, if that has this name and no turn.
-    pub(crate) fn run_without_turn(&self, name: NameId) -> Option<Interrupter> {
-        let run = self.context.run_in_progress()?;
-        (self.counters.running()?.name == name && !self.has_turn.load(Relaxed)).then_some(run)
+    /// Its outermost run, if that has this name.
+    pub(crate) fn run_named(&self, name: NameId) -> Option<Interrupter> {
+        self.context.run_in_progress().filter(|_| self.counters.running().is_some_and(|task| task.name == name))
     }
 
     pub(crate) fn cpu_time(&self) -> Option<Duration> {
         self.probe.get()?.cpu_time()
     }
+}
+
+pub(crate) struct RecentRuns {
+    /// The mean of the workers' last few runs, if any has ended one.
+    pub(crate) usual: Option<Duration>,
+    /// When the youngest run in progress began, or never if a worker has none.
+    pub(crate) latest_start: Stamp,
 }
 
 #[derive(Default)]
@@ -160,6 +147,16 @@ impl WorkerSet {
 
     pub(crate) fn get(&self, number: u64) -> Option<Arc<Worker>> {
         self.members.lock().by_number.get(&number).cloned()
+    }
+
+    /// Of up to so many workers.
+    pub(crate) fn recent_runs(&self, most: usize) -> RecentRuns {
+        let workers = self.lock();
+        let counters = || workers.iter().take(most).map(|worker| &worker.counters);
+        let add = |(sum, count): (Duration, u32), run| (sum.saturating_add(run), count + 1);
+        let (sum, count) = counters().filter_map(WorkerCounters::recent_run_time).fold((Duration::ZERO, 0), add);
+        let starts = counters().map(|worker| worker.running().map_or(Stamp::NEVER, |task| task.since));
+        RecentRuns { usual: sum.checked_div(count), latest_start: starts.max().unwrap_or(Stamp::NEVER) }
     }
 
     /// How many tasks the workers, past and present, have settled.

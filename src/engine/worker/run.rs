@@ -12,9 +12,10 @@ use crate::engine::holding::schedule;
 use crate::engine::{FirstTask, helper, lifecycle, release, snapshot, spawn, watch};
 use crate::event::Routine;
 use crate::label::Outcome;
+use crate::queue::{Ran, Turn};
 use crate::stats::Running;
 use crate::sync::Release;
-use crate::task::{self, Body, Ending, Entry, NameId, Runner, TaskLabel, Timeout, Took, Tracked, Turn};
+use crate::task::{self, Body, Ending, Entry, NameId, Runner, TaskLabel, Timeout, Took, Tracked};
 
 /// A worker looks at the queue's depth at most this often, since that takes a cache line from the producers.
 const SAMPLE_GAP_NANOS: u64 = 20_000;
@@ -26,9 +27,6 @@ impl<'a> WorkerLoop<'a> {
     pub(super) fn run_first(&mut self, (mut entry, turn): FirstTask) -> Exit<'a> {
         let (engine, start, submitted) = (self.engine, Stamp::now(), entry.stamp);
         self.worker.counters.restart(start);
-        if let Some(key) = turn.and_then(|turn| turn.key) {
-            engine.queue.with_turns(|turns, _| turns.note_worker(key, self.worker.id.number));
-        }
         let exit = self.run(&mut entry, start, turn);
         engine.counters.count_first_run(submitted.elapsed());
         exit
@@ -38,21 +36,17 @@ impl<'a> WorkerLoop<'a> {
     #[inline(always)]
     pub(super) fn run_popped(&mut self, mut entry: Entry, turn: Option<Turn>) -> Exit<'a> {
         let (engine, now) = (self.engine, self.last_end.take().unwrap_or_else(Stamp::now));
-        if turn.is_none() && engine.limits.sizes().has_task_limits() && engine.limits.is_limited(entry.name()) {
-            // It was queued before its name had a limit. For a moment it counts twice, and may keep another out.
+        if turn.is_none() && engine.limits.takes_turns(engine.limits.sizes(), entry.name()) {
+            // It was queued before it needed a turn.
             let first_look = entry.first_look();
             engine.queue.with_turns(|turns, _| engine.queue.adopt(turns, entry));
             helper::look_by(engine, first_look);
-            self.offer_room();
             return None;
         }
         if entry.expires_at() <= now || !entry.claim_to_run(&self.worker.context) {
             self.prepare_for_user_code();
             release::pass_over(engine, entry, turn);
             return None;
-        }
-        if let Some(turn) = turn {
-            self.worker.note_turn(turn, true);
         }
         let start = self.take(Running { name: entry.name(), site: entry.site, since: entry.stamp }, now);
         self.run(&mut entry, start, turn)
@@ -100,18 +94,30 @@ impl<'a> WorkerLoop<'a> {
         let has_spawned = engine.timers.is_some() && schedule::relieve_last_free_worker(engine);
         let limited = turn.filter(|_| engine.blocked.is_any_over_a_limit());
         if let Some(turn) = limited {
-            engine.blocked.offer_turn(turn, &engine.guard);
+            engine.blocked.offer_turn(turn.ticket, &engine.guard);
         }
-        let (name, label, timeout) = (entry.name(), entry.attachments.label(), entry.timeouts.run);
+        let (name, timeout, options) = (entry.name(), entry.timeouts.run, entry.attachments.options());
+        let (label, deadline) = options.map_or((None, None), |options| (options.label.clone(), options.deadline));
         let is_delayed = has_spawned || limited.is_some();
-        let runner = &mut Run { worker: self, name, label, start, wait_nanos, timeout, is_delayed };
+        let runner = &mut Run {
+            worker: self,
+            name,
+            label,
+            start,
+            wait_nanos,
+            timeout,
+            deadline,
+            is_delayed,
+            ran: Ran::default(),
+        };
         let context = (&mut entry.attachments, &engine.propagators[..]);
         let (outcome, panic) = task::run(&mut entry.body, context, &worker.context, &engine.guard, runner);
+        let ran = runner.ran;
         if panic.is_none() {
             self.become_free_for_handoff();
         }
         if let Some(turn) = turn {
-            self.pass_turn_on(turn);
+            self.pass_turn_on(turn, ran);
         }
         if let Body::Tracked(task) = &entry.body {
             self.publish(&**task, outcome);
@@ -119,10 +125,9 @@ impl<'a> WorkerLoop<'a> {
         self.move_on(panic)
     }
 
-    fn pass_turn_on(&mut self, turn: Turn) {
+    fn pass_turn_on(&mut self, turn: Turn, ran: Ran) {
         let engine = self.engine;
-        self.worker.note_turn(turn, false);
-        if engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, capacity)) {
+        if engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, Some(ran), capacity)) {
             // This worker is about to look for a task, so the one that is now ready need not wake another.
             if !self.search() {
                 engine.idle.wake_for_work();
@@ -133,7 +138,7 @@ impl<'a> WorkerLoop<'a> {
         if spawn::wanted_for_backlog(engine, spare) > 0 || engine.blocked.is_any_over_a_limit() {
             self.prepare_for_user_code();
             spawn::start_for_backlog(engine, spare);
-            engine.blocked.offer_turn(turn, &engine.guard);
+            engine.blocked.offer_turn(turn.ticket, &engine.guard);
         }
     }
 
@@ -194,6 +199,8 @@ struct Run<'w, 'a> {
     start: Stamp,
     wait_nanos: u64,
     timeout: Timeout,
+    deadline: Option<Stamp>,
+    ran: Ran,
     /// Whether the pool has done slow work since `start`, which must then be read again. A context is part of the run.
     is_delayed: bool,
 }
@@ -215,13 +222,15 @@ impl Runner for Run<'_, '_> {
             self.start = Stamp::now();
             worker.counters.restart(self.start);
         }
-        helper::begin_run(engine, &worker.context, (self.name, &self.label), self.timeout.after(self.start, 1));
+        let deadline = self.timeout.after(self.start, 1).min(self.deadline.unwrap_or(Stamp::NEVER));
+        helper::begin_run(engine, &worker.context, (self.name, &self.label), deadline);
         self.start
     }
 
     #[inline(always)]
     fn ended(&mut self, ending: Ending) {
         let (engine, worker) = (self.worker.engine, self.worker.worker);
+        self.ran = Ran { at: ending.at, nanos: ending.run_nanos };
         if ending.is_fatal {
             worker.is_dying.store(exit::reason(engine).is_none(), Release);
         } else if !ending.has_clean_up && !engine.events.has_listeners() {

@@ -72,8 +72,23 @@ fn a_task_that_is_held_or_released_never_frees_its_place() {
     check(4, || {
         let capacity = with_a_task();
         race(|| {
-            spawn_with(&capacity, |capacity| (capacity.move_to_held(1), capacity.move_from_held(1)));
+            spawn_with(&capacity, |capacity| (capacity.change_held(0, 1), capacity.change_held(1, 0)));
             assert_eq!(capacity.take(1), None);
+        });
+    });
+}
+
+#[test]
+fn a_free_worker_is_promised_one_task_or_whoever_releases_a_held_one_sees_that_it_has_two() {
+    check(4, || {
+        let capacity = with_a_task();
+        capacity.change_held(0, 1);
+        capacity.add_free_worker();
+        race(|| {
+            let producer = spawn_with(&capacity, |capacity| capacity.take_counting_free_workers(0).is_some());
+            capacity.change_held(1, 0);
+            let unclaimed = capacity.unclaimed();
+            assert_eq!(usize::from(producer.join()), unclaimed);
         });
     });
 }

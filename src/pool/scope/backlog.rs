@@ -4,7 +4,7 @@
 //! here, and a *feeder* stands among the pool's blocked submitters in its place. The feeder is a future with no executor:
 //! whoever makes room wakes it, and so polls it.
 //!
-//! Each key has a line and a feeder of its own, as have each name's tasks with no key, so a task that is over a limit holds
+//! Each key has a line and a feeder of its own, as have the tasks with no key of each name and tenant, so a task that is over a limit holds
 //! up no other. One thread at a time moves a task from a line to the pool, which keeps the order of each key.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,17 +19,19 @@ use crate::engine::{Engine, waiting};
 use crate::nesting::with_stack_room;
 use crate::queue::Obstacle;
 use crate::sync::Mutex;
-use crate::task::{Entry, Key, NameId};
+use crate::task::{Entry, Key, NameId, Ticket};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Line {
     Key(Key),
-    Name(NameId),
+    /// With its tenant.
+    Name(NameId, Option<Key>),
 }
 
 impl Line {
     pub(super) fn of(entry: &Entry) -> Self {
-        entry.attachments.key().map_or(Self::Name(entry.name()), Self::Key)
+        let Ticket { name, key, tenant } = entry.ticket();
+        key.map_or(Self::Name(name, tenant), Self::Key)
     }
 }
 
@@ -83,7 +85,7 @@ impl Backlog {
     /// Puts the task in the pool, room or not, or else the first of its key that must go before it. False if it is not here.
     pub(super) fn insist_on(self: &Arc<Self>, id: TaskId) -> bool {
         let Some(line) = self.state.lock().line_of.get(&id).copied() else { return false };
-        let chosen = matches!(line, Line::Name(_)).then_some(id);
+        let chosen = matches!(line, Line::Name(..)).then_some(id);
         let has_moved = self.move_one(line, chosen, |entry| admission::insist(&self.engine, entry)) == Ok(true);
         self.ensure_feeder(line);
         has_moved

@@ -17,7 +17,7 @@ use crate::config::Rejection;
 use crate::engine::admission::Refused;
 use crate::engine::{Engine, help, refusal, waiting};
 use crate::label::RejectReason;
-use crate::pool::batch::{self, Offer};
+use crate::pool::batch::{self, Offer, TASKS_TRIED};
 use crate::pool::submit::NO_CUTOFF;
 use crate::pool::{Description, ThreadPool};
 use crate::raw::{Loan, Recall};
@@ -27,10 +27,8 @@ use crate::task::{Entry, Interrupter, JoinError, Panic, Rejected, RunContext, Si
 
 /// A caller that waits for room is woken once for up to this many tasks.
 const TASKS_PER_WAKE_UP: usize = 256;
-/// A worker that has opened a scope runs some of its tasks once this many have found no room.
-const MOST_KEPT_FOR_A_WORKER: usize = 1024;
-/// How many of the oldest tasks that have not started a waiting worker tries.
-const TASKS_TRIED: usize = 16;
+/// A task that has opened a scope waits for some of its tasks once this many have found no room.
+const MOST_KEPT_FOR_A_TASK: usize = 1024;
 
 /// Rises with each task of a scope.
 pub(super) type TaskId = u64;
@@ -137,14 +135,14 @@ impl Tasks {
     fn place(&self, id: TaskId, entry: Entry) {
         let (engine, kept) = (&*self.pool.0, || self.backlog.get().map_or(0, |backlog| backlog.len()));
         let is_opener = || self.opener == (this_thread(), RunContext::current_run());
-        let may_block = || is_opener() && !batch::is_on_worker(engine);
+        let may_block = || is_opener() && !batch::is_in_task();
         let line = Line::of(&entry);
         let is_behind = || self.backlog.get().is_some_and(|backlog| backlog.has(line));
         if kept() > 0 && is_opener() {
             self.wait(
                 Deadline::Never,
                 None,
-                || if may_block() { !is_behind() } else { kept() <= MOST_KEPT_FOR_A_WORKER },
+                || if may_block() { !is_behind() } else { kept() <= MOST_KEPT_FOR_A_TASK },
             );
         }
         if is_behind() && !may_block() {
@@ -195,19 +193,17 @@ impl Tasks {
             let all = ledger.unfinished.range(only.unwrap_or(0)..=only.unwrap_or(TaskId::MAX));
             all.map(|(id, (handle, _))| (*id, handle.task())).filter(|(_, task)| wanted(&**task)).take(most).collect()
         };
+        let oldest = || Vec::from_iter(tasks(1, |_| true).into_iter().map(|(_, task)| task));
         let help = || {
             let (mut is_any_queued, is_unstarted) = (false, |task: &dyn Tracked| !task.control().has_started());
             tasks(TASKS_TRIED, is_unstarted).into_iter().any(|(id, task)| {
                 // One at a time, so that the queue never grows far past its capacity.
                 let has_moved = !is_any_queued && self.backlog.get().is_some_and(|backlog| backlog.insist_on(id));
                 is_any_queued |= matches!(task.control().whereabouts(), Whereabouts::Waiting(_));
-                help::run(&self.pool.0, &*task) || has_moved
-            })
+                help::towards(&self.pool.0, &*task) || has_moved
+            }) || oldest().iter().any(|task| help::towards(&self.pool.0, &**task))
         };
-        let oldest = || tasks(1, |_| true).into_iter().map(|(_, task)| task).collect();
-        batch::wait(&self.pool.0, deadline, is_done, help, || {
-            (self.shared.changed.listen(Waiter::this_thread()), oldest())
-        });
+        batch::wait(deadline, is_done, help, || (self.shared.changed.listen(Waiter::this_thread()), oldest()));
     }
 
     pub(super) fn join(&self, id: TaskId) -> Result<(), JoinError> {

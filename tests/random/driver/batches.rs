@@ -25,7 +25,7 @@ impl Driver<'_> {
         let (plan, books, rng) = (&self.stage.plan, &self.stage.books, &mut self.rng);
         let (way, key) = (rng.u8(..4), (plan.has_keys && rng.bool()).then(|| rng.usize(..KEYS)));
         let name = if way == 0 { SCOPED } else { ALWAYS_LIMITED };
-        let turn = Turn { key, limit: plan.highest_limit.filter(|_| name == ALWAYS_LIMITED) };
+        let turn = Turn { key, limit: plan.highest_limit.filter(|_| name == ALWAYS_LIMITED), limited_tenant: None };
         let size = if way == 1 { 1 } else { pick(rng, [0, 2, 30]) };
         let new_probe = |_| {
             let worst = if plan.has_panics { Act::Panic } else { Act::Sleep };

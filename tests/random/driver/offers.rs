@@ -15,7 +15,7 @@ use crate::audit::PERIODIC;
 use crate::plan::{brief, pick, rejection};
 use crate::pool::{Pool, either};
 use crate::probe::{Act, Probe, Record, Token};
-use crate::turns::{ALWAYS_LIMITED, HAS_MET_HANDLER, KEYS, SOMETIMES_LIMITED, Turn};
+use crate::turns::{ALWAYS_LIMITED, HAS_MET_HANDLER, KEYS, SOMETIMES_LIMITED, TENANTS, Turn};
 
 pub const MOST_ADMISSIONS: usize = 3;
 const NAMES: [&str; 3] = [ALWAYS_LIMITED, SOMETIMES_LIMITED, "not\\valid"];
@@ -68,12 +68,17 @@ impl<'a> Driver<'a> {
         let priorities = [Priority::High, Priority::Normal, Priority::Low];
         let priority = if plan.has_priorities { pick(rng, priorities) } else { Priority::Normal };
         let (name, key) = (pick(rng, NAMES), (plan.has_keys && rng.u8(..4) > 0).then(|| rng.usize(..KEYS)));
-        record.turn.get_or_init(|| Turn { key, limit: plan.highest_limit.filter(|_| name == ALWAYS_LIMITED) });
-        let mut task = key.into_iter().fold(pool.task(name).priority(priority), |task, key| task.key(key));
+        let tenant = (plan.has_tenants && rng.u8(..4) > 0).then(|| rng.usize(..TENANTS));
+        let (limit, limited_tenant) =
+            (plan.highest_limit.filter(|_| name == ALWAYS_LIMITED), tenant.zip(plan.highest_limit));
+        record.turn.get_or_init(|| Turn { key, limit, limited_tenant });
+        let task = key.into_iter().fold(pool.task(name).priority(priority), |task, key| task.key(key));
+        let mut task = tenant.into_iter().fold(task, |task, tenant| task.tenant(tenant));
         HAS_MET_HANDLER.set(false);
         match rng.u8(..8) {
             0 if plan.has_timeouts => task = task.queue_timeout(brief(rng)),
             1 if plan.has_timeouts => task = task.run_timeout(brief(rng)),
+            3 if plan.has_timeouts && plan.may_shed => task = task.deadline(Instant::now() + 10 * brief(rng)),
             2 => task = task.rejection(rejection(rng, books)),
             _ => {}
         }
@@ -84,7 +89,7 @@ impl<'a> Driver<'a> {
             3 | 4 => books.offer(|| task.execute_runnable(probe).map(|()| None)),
             _ => books.offer(|| task.submit(|| probe.into_result()).map(Some)),
         };
-        let keeps_order = priority == Priority::Normal && key.is_none() && plan.highest_limit.is_none();
+        let keeps_order = priority == Priority::Normal && key.or(tenant).is_none() && plan.highest_limit.is_none();
         let ordered_key = key.filter(|_| !HAS_MET_HANDLER.get() && !matches!(answer, Some(Err(_))));
         self.file(Offer { keeps_order, ordered_key, ..Offer::new(record) }, answer);
     }

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
+use crate::task::Key;
+
 const PARTS: usize = 64;
 /// A part never gives back room for so few values.
 const SMALL: usize = 7;
 
-/// For keys that are hashes already.
-pub(super) struct SmallMaps<T>(Vec<HashMap<u64, T, BuildHasherDefault<Multiply>>>);
+pub(super) struct SmallMaps<T>(Vec<HashMap<Key, T, BuildHasherDefault<Unchanged>>>);
 
 impl<T> Default for SmallMaps<T> {
     fn default() -> Self {
@@ -16,10 +17,11 @@ impl<T> Default for SmallMaps<T> {
     }
 }
 
+/// A key is a hash already.
 #[derive(Default)]
-struct Multiply(u64);
+struct Unchanged(u64);
 
-impl Hasher for Multiply {
+impl Hasher for Unchanged {
     #[inline]
     fn finish(&self) -> u64 {
         self.0
@@ -31,36 +33,41 @@ impl Hasher for Multiply {
 
     #[inline]
     fn write_u64(&mut self, key: u64) {
-        self.0 = (key / PARTS as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        self.0 = key;
     }
+}
+
+/// From the middle bits, since a `HashMap` uses those at both ends.
+#[inline(always)]
+fn part_of(key: Key) -> usize {
+    (key.0.get() >> 32) as usize % PARTS
 }
 
 impl<T> SmallMaps<T> {
     #[inline]
-    pub(super) fn get(&self, key: u64) -> Option<&T> {
-        self.0.get(key as usize % PARTS)?.get(&key)
+    pub(super) fn get(&self, key: Key) -> Option<&T> {
+        self.0.get(part_of(key))?.get(&key)
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, key: u64) -> Option<&mut T> {
-        self.0.get_mut(key as usize % PARTS)?.get_mut(&key)
+    pub(super) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        self.0.get_mut(part_of(key))?.get_mut(&key)
     }
 
     #[inline]
-    pub(super) fn get_or_insert_with(&mut self, key: u64, make: impl FnOnce() -> T) -> &mut T {
+    pub(super) fn get_or_insert_with(&mut self, key: Key, make: impl FnOnce() -> T) -> &mut T {
         if self.0.is_empty() {
             self.0.resize_with(PARTS, HashMap::default);
         }
-        self.0[key as usize % PARTS].entry(key).or_insert_with(make)
+        self.0[part_of(key)].entry(key).or_insert_with(make)
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, key: u64) -> Option<T> {
-        let part = self.0.get_mut(key as usize % PARTS)?;
-        let value = part.remove(&key);
+    pub(super) fn remove(&mut self, key: Key) {
+        let Some(part) = self.0.get_mut(part_of(key)) else { return };
+        part.remove(&key);
         if part.capacity() > SMALL.max(8 * part.len()) {
             part.shrink_to(SMALL.max(2 * part.len()));
         }
-        value
     }
 }

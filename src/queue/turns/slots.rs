@@ -5,14 +5,14 @@
 
 use std::num::NonZeroU64;
 
-use crate::task::{Entry, Key, Permit, SlotId};
+use crate::task::{Entry, Key, Permit, SlotId, Ticket};
 
 const PAGE: usize = 16;
 const PAGES_ON_A_SHELF: usize = 32;
 const SHELF: usize = PAGE * PAGES_ON_A_SHELF;
 
 #[cfg(test)]
-std::thread_local!(pub(super) static VISITS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+std::thread_local!(pub(in crate::queue) static VISITS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
 
 /// Which of a task's two lists.
 #[derive(Clone, Copy)]
@@ -29,18 +29,26 @@ pub(super) struct List {
     last: Option<SlotId>,
 }
 
+/// The task before one and the task after it, in each order.
+pub(super) type Links = [[Option<SlotId>; 2]; 2];
+
 pub(super) struct Slot {
     pub(super) entry: Entry,
-    pub(super) key: Option<Key>,
+    key: Option<Key>,
+    tenant: Option<Key>,
     /// Its place in its line.
     pub(super) since: Permit,
-    /// The task before it and the task after it, in each order.
-    links: [[Option<SlotId>; 2]; 2],
+    pub(super) links: Links,
 }
 
 impl Slot {
+    #[inline(always)]
+    pub(super) fn ticket(&self) -> Ticket {
+        Ticket { name: self.entry.name(), key: self.key, tenant: self.tenant }
+    }
+
     #[inline]
-    pub(super) fn rank(&self, order: Order) -> Permit {
+    fn rank(&self, order: Order) -> Permit {
         match order {
             Order::Age => self.entry.tag.permit(),
             Order::Line => self.since,
@@ -116,9 +124,18 @@ impl Slots {
         page.and_then(|page| page.slots[slot].as_mut()).expect("it is in a list")
     }
 
+    #[inline(always)]
+    pub(super) fn rank_in_line(&self, id: SlotId) -> Permit {
+        self.find(id).expect("it is in a list").since
+    }
+
+    pub(super) fn older(&self, one: SlotId, other: SlotId) -> SlotId {
+        std::cmp::min_by_key(one, other, |&id| self.find(id).map(|slot| slot.rank(Order::Age)))
+    }
+
     /// It is in no list yet.
-    #[inline]
-    pub(super) fn insert(&mut self, entry: Entry, key: Option<Key>) -> SlotId {
+    #[inline(always)]
+    pub(super) fn insert(&mut self, entry: Entry, Ticket { key, tenant, .. }: Ticket) -> SlotId {
         let (id, since) = (self.next_id(), entry.tag.permit());
         let (place, page, slot) = locate(id);
         if self.open.is_none() {
@@ -130,14 +147,14 @@ impl Slots {
         }
         let shelf = self.shelves[place].as_mut().expect("it is being filled");
         let page = shelf.pages[page].get_or_insert_with(|| self.spares.1.take().unwrap_or_default());
-        page.slots[slot] = Some(Slot { entry, key, since, links: Default::default() });
+        page.slots[slot] = Some(Slot { entry, key, tenant, since, links: Default::default() });
         (page.used, shelf.used) = (page.used + 1, shelf.used + 1);
         self.open = id.checked_add(1).filter(|next| next.get() % SHELF as u64 != 0);
         id
     }
 
     /// It must have left its lists.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, id: SlotId) -> Entry {
         let (place, number, slot) = locate(id);
         let shelf = self.shelves[place].as_mut().expect("it was found");
@@ -157,12 +174,21 @@ impl Slots {
 
     /// Adds a task by its rank, which is nearly always the last. If it is not, the search goes forward from `hint`, or with
     /// none, back from the end.
-    #[inline]
-    pub(super) fn link(&mut self, list: &mut List, id: SlotId, order: Order, hint: Option<SlotId>) {
-        let rank = self.get(id).rank(order);
+    #[inline(always)]
+    pub(super) fn link(&mut self, list: &mut List, id: SlotId, (order, rank): (Order, Permit), hint: Option<SlotId>) {
+        match list.last.map(|last| self.get(last)) {
+            Some(last) if last.rank(order) > rank => return self.link_earlier(list, id, (order, rank), hint),
+            Some(last) => last.links[order as usize][1] = Some(id),
+            None => list.first = Some(id),
+        }
+        self.get(id).links[order as usize] = [list.last.replace(id), None];
+    }
+
+    #[cold]
+    fn link_earlier(&mut self, list: &mut List, id: SlotId, (order, rank): (Order, Permit), hint: Option<SlotId>) {
         let is_earlier = |other: &SlotId| self.find(*other).is_some_and(|other| other.rank(order) <= rank);
         let mut previous = list.last;
-        if hint.is_some() && !previous.as_ref().is_none_or(is_earlier) {
+        if hint.is_some() {
             let next = |id: &SlotId| self.find(*id)?.next(order);
             previous =
                 std::iter::successors(hint.filter(is_earlier).or(list.first), next).take_while(is_earlier).last();
@@ -175,19 +201,20 @@ impl Slots {
         self.get(id).links[order as usize] = [previous, next];
     }
 
-    #[inline]
-    pub(super) fn unlink(&mut self, list: &mut List, id: SlotId, order: Order) {
-        let [previous, next] = self.get(id).links[order as usize];
+    /// For the task that has these links.
+    #[inline(always)]
+    pub(super) fn unlink(&mut self, list: &mut List, links: Links, order: Order) {
+        let [previous, next] = links[order as usize];
         *self.link_after(previous, list, order) = next;
         *self.link_before(next, list, order) = previous;
     }
 
-    #[inline]
+    #[inline(always)]
     fn link_after<'a>(&'a mut self, id: Option<SlotId>, list: &'a mut List, order: Order) -> &'a mut Option<SlotId> {
         id.map_or(&mut list.first, |id| &mut self.get(id).links[order as usize][1])
     }
 
-    #[inline]
+    #[inline(always)]
     fn link_before<'a>(&'a mut self, id: Option<SlotId>, list: &'a mut List, order: Order) -> &'a mut Option<SlotId> {
         id.map_or(&mut list.last, |id| &mut self.get(id).links[order as usize][0])
     }
