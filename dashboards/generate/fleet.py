@@ -119,8 +119,9 @@ DASHBOARD = dashboard(
         [sized(TIMELINE, height=8)],
         "Symptoms",
         SYMPTOMS,
-        [sized(TABLE, height=14)],
         *executors.CONTENTS,
+        "Figures",
+        [sized(TABLE, height=14)],
     ],
     variables=PAGE_VARIABLES,
 )

@@ -26,7 +26,7 @@ def _entry(name: str) -> dict:
     text = re.sub(r"(?s)(```.*?```)|(?<=\S)\n *(?=[^\s|-])", lambda found: found[1] or " ", _ENTRIES[name])
     options = {"mode": "markdown", "content": re.sub(r"\[([^\]]+)\]\(([^)]+)\)", _relink, text)}
     title = f"{_WORDS[name]} ({name})" if name in _WORDS else name
-    return sized({"id": _IDS[name.lower()], "type": "text", "title": title, "options": options}, height=7)
+    return sized({"id": _IDS[name.lower()], "type": "text", "title": title, "options": options}, height=6)
 
 
 def _in_pairs(names: list[str]) -> list[list[dict]]:
@@ -39,7 +39,7 @@ DASHBOARD = dashboard(
     "For each finding and alert: what it means, what to do now, and what to fix.",
     [
         "Start here",
-        [sized(_entry("Shell"), height=15)],
+        [sized(_entry("Shell"), height=16)],
         "Findings",
         *_in_pairs(list(_WORDS)),
         "Alerts",
