@@ -12,6 +12,7 @@ use crate::config::ConfigError;
 use crate::engine::{Engine, PoolSpec, snapshot};
 use crate::health::Board;
 use crate::label::RunState;
+use crate::log;
 use crate::monitor::{self, executor::Executors};
 use crate::raw::{Process, ProcessLock};
 use crate::stats::Stats;
@@ -214,7 +215,9 @@ impl Registry {
             let listener = self.board().listener(&spec.name, "pool");
             spec.on_activity = Some(Box::new(move |engine| {
                 first_worked_in.get_or_init(Process::current);
-                monitor::on_activity(engine, &listener)
+                let is_watched = monitor::on_activity(engine, &listener);
+                log::prepare();
+                is_watched
             }));
         }
         let engine = Engine::new(spec, Box::new(on_drop));

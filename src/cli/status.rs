@@ -129,8 +129,10 @@ fn fleet(page: &mut Page, replicas: &[Replica], groups: &[Group]) {
         members[0].1.findings.iter().for_each(|finding| text::finding(page, 2, cause.pool, finding));
     }
     text::section(page, "Well", &well, usize::MAX, |page, replica| {
-        let episodes = replica.report().map_or(0, |it| it.sources().map(|source| source.episodes.len()).sum());
-        let past = if episodes == 0 { String::new() } else { format!(", after {}", plural(episodes, "episode")) };
+        let own = replica.report().map_or(0, |it| it.sources().map(|source| source.episodes.len()).sum());
+        let earlier = replica.report().map_or(0, |it| it.earlier.episodes.len());
+        let counts = [(own, ""), (earlier, " of earlier processes")].into_iter().filter(|&(count, _)| count > 0);
+        let past = String::from_iter(counts.map(|(count, whose)| format!(", {}{whose}", plural(count, "episode"))));
         page.line(Tone::Good, 2, &(replica.label() + &past));
     });
     let fault = |replica: &Replica| {

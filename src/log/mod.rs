@@ -25,6 +25,12 @@ macro_rules! later {
     };
 }
 
+/// Starts the thread if there is a subscriber. By the time of a finding, the OS may have no thread to give.
+pub(crate) fn prepare() {
+    #[cfg(feature = "tracing")]
+    queue::with_thread(|_| ());
+}
+
 /// `news` is what has happened to it, such as "began".
 pub(crate) fn finding(pool: Arc<str>, kind: &'static str, news: &'static str, finding: Finding) {
     later!(
@@ -92,13 +98,14 @@ pub(crate) fn change(pool: String, peer: Option<String>, forwarded_for: Option<S
     later!(warn, pool, peer, forwarded_for, settings, "settings were changed over HTTP");
 }
 
-/// `None` once the record can be written again.
 #[cfg(feature = "serde")]
-pub(crate) fn record_fault(message: Option<String>) {
-    match message {
-        Some(message) => later!(error, "{message}"),
-        None => later!(info, "the record can be written again"),
-    }
+pub(crate) fn record_fault(message: String) {
+    later!(error, "{message}");
+}
+
+#[cfg(feature = "serde")]
+pub(crate) fn record_recovered() {
+    later!(info, "the record can be written again");
 }
 
 #[cfg(feature = "serde")]

@@ -1,7 +1,7 @@
-//! Events that wait to be logged, and the thread that runs while there are any.
+//! Events that wait to be logged, and the thread that logs them.
 
 use std::collections::VecDeque;
-use std::thread;
+use std::thread::{self, Thread};
 
 use tracing::level_filters::LevelFilter;
 
@@ -11,19 +11,22 @@ use crate::raw::{Process, ProcessLock};
 /// While a subscriber is blocked, the first events say more than the later ones, which are only counted.
 const MOST_WAITING: usize = 1024;
 
+type Event = Box<dyn FnOnce() + Send>;
+
 #[derive(Default)]
-struct Queue {
+pub(super) struct Queue {
     /// A forked child has its parent's events, and not its thread.
     process: Option<Process>,
-    events: VecDeque<Box<dyn FnOnce() + Send>>,
+    thread: Option<Thread>,
+    events: VecDeque<Event>,
     dropped: u64,
-    has_thread: bool,
 }
 
 static QUEUE: ProcessLock<Queue> =
-    ProcessLock::new(Queue { process: None, events: VecDeque::new(), dropped: 0, has_thread: false });
+    ProcessLock::new(Queue { process: None, thread: None, events: VecDeque::new(), dropped: 0 });
 
-pub(super) fn push(event: impl FnOnce() + Send + 'static) {
+/// Does nothing if nobody subscribes. If the OS refuses the thread, the next call tries again.
+pub(super) fn with_thread(then: impl FnOnce(&mut Queue)) {
     if LevelFilter::current() == LevelFilter::OFF {
         return;
     }
@@ -31,29 +34,37 @@ pub(super) fn push(event: impl FnOnce() + Send + 'static) {
     if queue.process != process {
         *queue = Queue { process, ..Queue::default() };
     }
-    if queue.events.len() < MOST_WAITING {
-        queue.events.push_back(Box::new(event));
-    } else {
-        queue.dropped += 1;
+    if queue.thread.is_none() {
+        let started = thread::Builder::new().name("glasspool-log".into()).spawn(run);
+        queue.thread = started.ok().map(|handle| handle.thread().clone());
     }
-    // If the OS refuses the thread, the next event tries again.
-    queue.has_thread = queue.has_thread || thread::Builder::new().name("glasspool-log".into()).spawn(run).is_ok();
+    then(&mut queue);
+}
+
+pub(super) fn push(event: impl FnOnce() + Send + 'static) {
+    with_thread(|queue| {
+        if queue.events.len() < MOST_WAITING {
+            queue.events.push_back(Box::new(event));
+        } else {
+            queue.dropped += 1;
+        }
+        queue.thread.iter().for_each(Thread::unpark);
+    });
 }
 
 fn run() {
-    while let Some(event) = next() {
-        _ = catch(event);
+    loop {
+        match next() {
+            Some(event) => _ = catch(event),
+            None => thread::park(),
+        }
     }
 }
 
-fn next() -> Option<Box<dyn FnOnce() + Send>> {
+fn next() -> Option<Event> {
     let mut queue = QUEUE.lock();
-    if queue.events.is_empty() && queue.dropped > 0 {
-        let dropped = std::mem::take(&mut queue.dropped);
-        return Some(Box::new(
-            move || tracing::warn!(target: "glasspool", dropped, "the log was too slow for some events"),
-        ));
-    }
-    queue.has_thread = !queue.events.is_empty();
-    queue.events.pop_front()
+    queue.events.pop_front().or_else(|| {
+        let dropped = Some(std::mem::take(&mut queue.dropped)).filter(|&dropped| dropped > 0)?;
+        Some(Box::new(move || tracing::warn!(target: "glasspool", dropped, "the log was too slow for some events")))
+    })
 }

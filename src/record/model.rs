@@ -189,6 +189,7 @@ pub(crate) struct Contents {
 }
 
 /// How the recording is going.
+#[cfg(any(feature = "cli", feature = "http"))]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RecordStatus {

@@ -187,8 +187,10 @@ impl Shared {
     /// The log hears when a fault begins and when it ends, and not of each try between.
     fn set_fault(&self, state: &mut State, why: Option<String>) {
         let fault = why.map(|why| self.fault(state, why));
-        if fault.is_some() != state.fault.is_some() {
-            log::record_fault(fault.as_ref().map(|fault| fault.message.clone()));
+        match (&state.fault, &fault) {
+            (None, Some(fault)) => log::record_fault(fault.message.clone()),
+            (Some(_), None) => log::record_recovered(),
+            _ => {}
         }
         state.fault = fault;
     }

@@ -1,6 +1,7 @@
 //! A log alone tells what happened.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::sync::mpsc;
 
 use glasspool::Registry;
@@ -36,6 +37,12 @@ fn a_finding_and_its_episode_are_logged_whole_and_a_blocked_subscriber_holds_not
     alone(|| {
         let ((tell, events), blocked, registry) = (mpsc::channel(), Gate::default(), Registry::new());
         tracing_subscriber::registry().with(Capture(tell, blocked.clone())).init();
+        // The thread is there before any trouble, when the OS may have none to give.
+        pool("well", &registry).submit(|| ()).unwrap().join().unwrap();
+        eventually("the log has its thread", || {
+            let name = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("comm"));
+            fs::read_dir("/proc/self/task").unwrap().flatten().flat_map(name).any(|name| name == "glasspool-log\n")
+        });
         let stuck = Stuck::new("db", "charge", &registry);
         blocked.await_arrivals(1);
         assert_eq!((0..4).filter(|_| stuck.pool.task("refund").execute(|| ()).is_err()).count(), 3);
