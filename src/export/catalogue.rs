@@ -109,6 +109,13 @@ pub(super) const CATALOGUE: &[Metric] = &[
         help: "1 if the pool's waits, blocked submitters and evictions are by design, and 0 otherwise.",
         source: Pool(|pool, out| out.one(u64::from(pool.expects_backlog))),
     },
+    Metric {
+        name: "glasspool_shedding",
+        kind: Gauge,
+        labels: &[],
+        help: "1 while the pool is shedding load, and 0 otherwise. What it refuses meanwhile has the reason overloaded.",
+        source: Pool(|pool, out| out.one(u64::from(pool.is_shedding))),
+    },
     // Workers
     Metric {
         name: "glasspool_threads",
