@@ -42,10 +42,11 @@ fn millions_of_tasks_that_nobody_scrapes_leave_memory_flat() {
         live_bytes()
     };
 
-    let warm = run_and_measure(10_000);
+    // Long enough for the monitor to take the memory for its history, and for the finding that this load causes.
+    let warm = run_and_measure(1_000_000);
     let growth = run_and_measure(2_000_000).saturating_sub(warm);
     assert!(growth < 64 << 10, "grew by {growth} bytes");
-    assert!(get(server.local_addr(), "/metrics").body().contains("outcome=\"succeeded\"} 2010000\n"));
+    assert!(get(server.local_addr(), "/metrics").body().contains("outcome=\"succeeded\"} 3000000\n"));
     server.stop();
 }
 
