@@ -139,7 +139,8 @@ fn back_off(time: Duration) {
 
 #[inline(never)]
 fn refresh_rates(state: &Shared) {
-    *state.rates.lock().unwrap() += fetch_rates(state).len() as u64;
+    let mut rates = state.rates.lock().unwrap();
+    *rates += fetch_rates(state).len() as u64;
     black_box(());
 }
 

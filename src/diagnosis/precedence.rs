@@ -130,8 +130,9 @@ const fn cause(code: FindingCode, rule: PoolRule) -> Row {
     row(code, Rule::Pool(rule))
 }
 
+/// Its rule waits for stacks that an earlier tick asked for, so it has been seen twice already.
 const fn watched(code: FindingCode, kinds: &'static [ExecutorKind], rule: ExecutorRule) -> Row {
-    Row { has_stacks: true, ..row(code, Rule::Executor(kinds, rule)) }
+    Row { begins_after: Duration::ZERO, has_stacks: true, ..row(code, Rule::Executor(kinds, rule)) }
 }
 
 /// A state that is either so or not.

@@ -40,7 +40,9 @@ impl Target {
         }
         // Tokio drops a task only once it has shut down.
         let dropped = pings.dropped_in_a_row();
-        if is_tokio { dropped == 0 } else { dropped < DROPS_UNTIL_ENDED || !pings.seems_ended() }
+        // Any other that has dropped every ping from the first may be full as well as gone, and is tried for good.
+        let is_gone = || dropped >= DROPS_UNTIL_ENDED && pings.threads_met() > 0 && pings.seems_ended();
+        if is_tokio { dropped == 0 } else { !is_gone() }
     }
 }
 

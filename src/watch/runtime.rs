@@ -62,8 +62,8 @@ pub(super) fn targets(
     workers: Arc<Executor>,
     blocking: Arc<Executor>,
 ) -> Vec<Target> {
-    if is_current_thread(handle) {
-        // It may block before it has run any ping.
+    if is_current_thread(handle) && Handle::try_current().ok().is_none_or(|current| is_current_thread(&current)) {
+        // The caller is likely to drive it, and may block before it has run any ping.
         workers.pings.meet_this_thread();
     }
     let (runtime, pings, release) = (handle.clone(), workers.pings.clone(), Release(scheduler));

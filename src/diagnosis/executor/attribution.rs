@@ -90,6 +90,18 @@ pub(crate) struct Blocked {
     pub(crate) shows_a_move: bool,
 }
 
+/// How well a thread fits a stuck worker, the best first.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    /// In a task, and it has not run since the worker made progress.
+    Waiting,
+    /// In a task, and it wakes now and then.
+    WaitingOften,
+    Running,
+    /// It waits as a parked worker does, and no stack tells.
+    MaybeParked,
+}
+
 impl SeenThread {
     fn is_known(&self) -> bool {
         self.since_ping.is_some()
@@ -119,14 +131,14 @@ impl Look {
     pub(crate) fn blocked(&self) -> Blocked {
         let call = |threads: &[&SeenThread]| threads.iter().find_map(|thread| thread.call);
         let suspects = self.suspects();
+        // No worker takes a ping, though no thread fits, as when they were blocked before the first ping.
         let is_past_doubt = matches!(self.flavor, Flavor::MultiThread { .. }) && self.unanswered >= LONGEST_COMPUTATION;
         if self.is_blind || suspects.is_empty() && !self.stuck.is_empty() && is_past_doubt {
             let threads = self.held_unseen();
             let call = self.call.filter(|_| self.is_blind && !threads.is_empty());
             return Blocked { count: threads.len(), threads, call, ..Blocked::default() };
         }
-        let (held, ages): (Vec<_>, Vec<_>) =
-            suspects.iter().filter(|(thread, age)| self.has_lasted(thread, *age)).copied().unzip();
+        let (held, ages): (Vec<_>, Vec<_>) = self.held(&suspects).into_iter().unzip();
         let (count, mut brief) = self.blocked_now();
         brief.retain(|thread| held.iter().all(|other| other.sample.worker != thread.sample.worker));
         let aged = held.iter().zip(ages).chain(brief.iter().zip(std::iter::repeat(Duration::ZERO)));
@@ -164,7 +176,7 @@ impl Look {
     }
 
     fn role_of_a_blocked_worker(&self) -> Role {
-        if matches!(self.flavor, Flavor::MultiThread { .. }) { Role::Poll } else { Role::Job }
+        if matches!(self.flavor, Flavor::MultiThread { .. }) { Role::Poll } else { Role::BlockOn }
     }
 
     fn is_ruled_out(&self, thread: &SeenThread) -> bool {
@@ -181,8 +193,8 @@ impl Look {
         // A parked worker's condition variable can look like a lock.
         let is_in_a_task = thread.waits_in_a_task() && !matches!(thread.sample.activity, Some(Activity::Futex { .. }));
         let is_elsewhere = match self.flavor {
-            Flavor::MultiThread { .. } => matches!(thread.role, Some(Role::InPlace | Role::Job)),
-            Flavor::CurrentThread { .. } => thread.role == Some(Role::Outside),
+            Flavor::MultiThread { .. } => matches!(thread.role, Some(Role::InPlace | Role::Job | Role::BlockOn)),
+            Flavor::CurrentThread { .. } => matches!(thread.role, Some(Role::Outside | Role::Job)),
         };
         thread.is_known() && (is_elsewhere || is_in_a_task && thread.still_for > self.unchanged_at_most)
     }
@@ -193,33 +205,44 @@ impl Look {
             || !thread.is_runnable() && (thread.role.is_some() || thread.is_known() && thread.waits_in_a_task())
     }
 
-    /// The threads that best fit the stuck workers, each with for how long it can have been held.
-    fn suspects(&self) -> Vec<(&SeenThread, Duration)> {
+    /// The threads that could be a stuck worker's.
+    fn suspects(&self) -> Vec<(&SeenThread, Fit)> {
         let Some(&youngest) = self.stuck.last() else { return Vec::new() };
         let fit = |thread: &SeenThread| {
             let is_still = thread.still_for + READING_ERROR >= youngest;
             let is_unread = !thread.is_known() && thread.role.is_none() && !thread.is_runnable();
-            if self.is_ruled_out(thread)
-                || thread.since_ping.is_some_and(|time| time < SUSPECTED)
-                || !thread.is_known() && !self.has_unknown_workers()
-                || is_unread && self.has_stacks
-            {
+            if !self.may_be_a_worker(thread) || thread.since_ping.is_some_and(|time| time < SUSPECTED) {
                 None
             } else if self.is_surely_in_a_task(thread) {
-                Some(if is_still { 0 } else { 1 })
+                Some(if is_still { Fit::Waiting } else { Fit::WaitingOften })
+            } else if thread.is_runnable() {
+                Some(Fit::Running)
             } else {
-                (thread.is_runnable() || is_still || is_unread).then_some(2)
+                if is_unread { !self.has_stacks } else { is_still }.then_some(Fit::MaybeParked)
             }
         };
-        let mut suspects = Vec::new();
-        for rank in 0..3 {
-            let Some(&stuck) = self.stuck.get(suspects.len()) else { break };
-            suspects.extend(self.threads.iter().filter(|thread| fit(thread) == Some(rank)).map(|thread| {
+        self.threads.iter().filter_map(|thread| Some((thread, fit(thread)?))).collect()
+    }
+
+    /// Those of `suspects` that fit best and have been held for long, each with for how long.
+    fn held<'a>(&self, suspects: &[(&'a SeenThread, Fit)]) -> Vec<(&'a SeenThread, Duration)> {
+        let (mut held, mut explained) = (Vec::new(), 0);
+        for fit in [Fit::Waiting, Fit::WaitingOften, Fit::Running, Fit::MaybeParked] {
+            let Some(&stuck) = self.stuck.get(explained) else { break };
+            for (thread, _) in suspects.iter().filter(|(_, its_fit)| *its_fit == fit) {
                 let own = thread.still_for.max(SUSPECTED + thread.suspicion.time);
-                (thread, own.min(stuck).min(thread.since_ping.unwrap_or(stuck)))
-            }));
+                let age = own.min(stuck).min(thread.since_ping.unwrap_or(stuck));
+                let has_lasted = self.has_lasted(thread, age);
+                held.extend(has_lasted.then_some((*thread, age)));
+                explained += usize::from(match fit {
+                    Fit::Waiting => true,
+                    // Until its stack is read, it may be a thread of the blocking pool that goes from job to job.
+                    Fit::WaitingOften => has_lasted && self.has_stacks,
+                    Fit::Running | Fit::MaybeParked => !thread.suspicion.time.is_zero() && self.has_stacks,
+                });
+            }
         }
-        suspects
+        held
     }
 
     fn has_lasted(&self, thread: &SeenThread, age: Duration) -> bool {

@@ -9,6 +9,7 @@ const RUNTIME: &str = "tokio::runtime::";
 const TASK: &str = "tokio::runtime::task::";
 const WORKER: &str = "multi_thread::worker";
 const IN_PLACE: [&str; 2] = ["block_in_place", "exit_runtime"];
+const DRIVING: [&str; 2] = ["block_on", "scheduler::current_thread"];
 /// What tokio sleeps in when it has nothing to do.
 const PARKING: [&str; 3] = ["mio::", "parking_lot", "tokio::loom::"];
 /// A thread that runs a future is in one of these, wherever the compiler has put that future's own code.
@@ -18,7 +19,9 @@ const POLLING: [&str; 5] = [TASK, "block_on", "::context::", "Context::enter", "
 pub(crate) enum Role {
     /// In a task on a worker of a multi-thread runtime.
     Poll,
-    /// In a task or a future on any other thread: a job of the blocking pool, or anything under a `block_on`.
+    /// In a future or a task under a `block_on`, which is how a current-thread runtime is driven.
+    BlockOn,
+    /// In a job of the blocking pool.
     Job,
     /// In `block_in_place`, so another thread has taken over its worker.
     InPlace,
@@ -46,13 +49,16 @@ impl Role {
             Self::InPlace
         } else if has(WORKER) && is_working {
             Self::Poll
+        } else if is_working && (!starts_in_tokio(stack) || DRIVING.into_iter().any(has)) {
+            Self::BlockOn
         } else if is_working || !has(WORKER) && has(TASK) {
             // The second is a job that waits in a runtime of its own.
             Self::Job
         } else {
             Self::Idle
         })
-        .filter(|role| stack.is_whole || *role != Self::Job)
+        // These two rest on what is not among the outer frames.
+        .filter(|role| stack.is_whole || !matches!(role, Self::Job | Self::BlockOn))
     }
 }
 

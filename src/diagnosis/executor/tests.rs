@@ -66,6 +66,8 @@ fn a_stuck_worker_is_put_down_to_the_thread_that_fits_even_where_no_stack_tells(
         ("beside a blocking job", MOVED, vec![thread(1, Sleeping, 5), unknown(thread(2, Sleeping, 5))], vec![1]),
         ("two that fit", MOVED, vec![thread(1, Sleeping, 5), thread(2, Sleeping, 5)], vec![1, 2]),
         ("it computes", SETTLED, vec![computing(1, SECOND)], vec![1]),
+        ("it computes beside a job", MOVED, vec![thread(2, Sleeping, 0), computing(1, SECOND)], vec![1]),
+        ("it polls beside a parked one", SETTLED, vec![thread(2, CONDVAR, 5), computing(1, SECOND / 5)], vec![]),
         ("it gets no core", SETTLED, vec![computing(1, SECOND / 5)], vec![]),
     ];
     for (case, flavor, threads, blamed) in table {
@@ -109,7 +111,7 @@ fn a_stack_tells_what_its_thread_is_to_tokio() {
     const WORKER: &str = "tokio::runtime::scheduler::multi_thread::worker::Context::run";
     const IN_PLACE: &str = "tokio::runtime::scheduler::multi_thread::worker::block_in_place";
     const DRIVER: [&str; 3] = ["epoll_wait", "mio::poll::Poll::poll", "tokio::runtime::io::driver::Driver::turn"];
-    let table: [(&[&str], _); 8] = [
+    let table: [(&[&str], _); 9] = [
         (&["recv", "app::fetch", POLL, WORKER, POLL], Role::Poll),
         (&["std::thread::sleep", POLL, WORKER, POLL], Role::Poll),
         (&["recv", "app::fetch", IN_PLACE, POLL, WORKER, POLL], Role::InPlace),
@@ -117,6 +119,7 @@ fn a_stack_tells_what_its_thread_is_to_tokio() {
         (&["recv", "app::fetch", POLL], Role::Job),
         (&[DRIVER[0], DRIVER[1], DRIVER[2], "postgres::Client::query", "app::find", POLL], Role::Job),
         (&["syscall", "tokio::runtime::blocking::pool::Inner::run"], Role::Idle),
+        (&["recv", "app::fetch", POLL, "app::main"], Role::BlockOn),
         (&["std::thread::sleep", "app::main"], Role::Outside),
     ];
     for (functions, role) in table {

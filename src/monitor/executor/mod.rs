@@ -171,8 +171,7 @@ impl Executor {
         let is_slow =
             wait >= at - tracker.past.at() || !sample.stuck.is_empty() || sample.blocked_since(tracker.past.at()) > 0.0;
         let tick = Tick { at, length: pauses::time_between(tracker.past.at(), at), wait, is_slow, ..Tick::default() };
-        tracker.troubled_executors =
-            if sample.stuck.is_empty() && !is_slow { Vec::new() } else { troubled(Some(self.id)) };
+        tracker.troubled_executors = if tracker.active.is_empty() { Vec::new() } else { troubled(Some(self.id)) };
         tracker.follow_executor(sample, tick);
         observer.wanted = ExecutorEvidence { sample, past: &tracker.past }.wants_stacks();
         if observer.wanted == StacksWanted::No && tracker.active.is_empty() {

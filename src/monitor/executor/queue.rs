@@ -87,7 +87,9 @@ impl Queue {
 
         let is_member = |place: &usize| match (self.kind, stacks[*place].as_deref()) {
             (ExecutorKind::TokioBlocking, stack) => match stack.and_then(Role::of) {
-                Some(role) => matches!(role, Role::Job | Role::InPlace) && stack.is_some_and(starts_in_tokio),
+                Some(role) => {
+                    matches!(role, Role::Job | Role::InPlace | Role::BlockOn) && stack.is_some_and(starts_in_tokio)
+                }
                 None => *place < known,
             },
             _ if *place < known => true,

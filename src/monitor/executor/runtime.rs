@@ -127,7 +127,7 @@ impl Runtime {
             cpu += trail.cpu.saturating_sub(std::mem::replace(&mut trail.cpu_at_tick, trail.cpu));
             role = trail.role;
         }
-        if matches!(self.flavor(), Flavor::CurrentThread { .. }) && role.is_some_and(|role| role != Role::Job) {
+        if matches!(self.flavor(), Flavor::CurrentThread { .. }) && role.is_some_and(|role| role != Role::BlockOn) {
             self.count_as_undriven(at);
         }
         let is_held = |worker: &Worker| !worker.counters.is_parked() && worker.changed_by < at;
