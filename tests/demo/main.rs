@@ -5,5 +5,6 @@ mod process;
 mod prometheus;
 mod scenarios;
 mod service;
+mod sqlite_service;
 #[path = "../support/mod.rs"]
 mod support;

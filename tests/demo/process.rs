@@ -11,16 +11,24 @@ use ureq::http::Response;
 
 use crate::support::{GUARD, eventually};
 
-/// Cargo builds examples only when it builds every test, so this asks for the demo, with the test's own settings.
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build_example("demo", "http"));
+
+/// Cargo builds examples only when it builds every test, so this asks for one, with the test's own settings.
+pub fn build_example(name: &str, features: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--example=demo", "--message-format=json"]);
-    cargo.arg(if cfg!(feature = "tracing") { "--all-features" } else { "--features=http" });
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--example", name, "--message-format=json"]);
+    cargo.arg(if cfg!(feature = "tracing") { "--all-features".into() } else { format!("--features={features}") });
+    // Cargo sets these for a test. Some build scripts watch them, and would be run again now and after the test.
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(name);
+    }
     let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
     messages.filter_map(|message| Some(message.unwrap()["executable"].as_str()?.into())).last().unwrap()
-});
+}
 
 pub fn demo_command(listen: &str) -> Command {
     let mut command = Command::new(&*PROGRAM);
@@ -104,11 +112,11 @@ impl Drop for Server {
     }
 }
 
-fn client() -> ureq::Agent {
+pub fn client() -> ureq::Agent {
     ureq::Agent::config_builder().proxy(None).http_status_as_error(false).timeout_global(Some(GUARD)).build().into()
 }
 
-fn read(response: Result<Response<ureq::Body>, ureq::Error>) -> Response<Vec<u8>> {
+pub fn read(response: Result<Response<ureq::Body>, ureq::Error>) -> Response<Vec<u8>> {
     response.unwrap().map(|mut body| body.read_to_vec().unwrap())
 }
 
