@@ -71,7 +71,7 @@ mod text;
 pub mod watch;
 
 pub use config::{Config, ConfigError, Growth, Queue, Rejection, RejectionHandler};
-pub use diagnosis::{Culprit, Finding};
+pub use diagnosis::{Culprit, Finding, HeavyTenant};
 pub use engine::{AfterPanic, Incident, MissedTicks, PeriodicEnd, WaitError, WorkerThread};
 pub use event::{Event, EventKind, Events, RecordedEvent};
 #[cfg(feature = "opentelemetry-033")]

@@ -150,7 +150,7 @@ impl Controller {
         } else if need.backlog > BACKLOG.0 * spare {
             (need.threads + need.backlog / DRAIN).min(2.0 * size)
         } else if need.backlog > BACKLOG.1 * spare
-            || span.flow.overflow() + span.flow.expired == 0 && span.seconds < LUMPS.0
+            || span.flow.turned_away() + span.flow.expired == 0 && span.seconds < LUMPS.0
         {
             // It is catching up as it is.
             return None;

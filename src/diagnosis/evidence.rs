@@ -103,8 +103,9 @@ pub(super) fn describe_failure(past: &Past, name: &str, within: Duration) -> Opt
 
 pub(super) fn describe_task((worker, task): Running) -> String {
     let label = task.label.as_ref().map_or_else(String::new, |label| format!(" ({label:?})"));
+    let tenant = task.tenant.as_ref().map_or_else(String::new, |tenant| format!(" for tenant {tenant:?}"));
     let id = worker.thread.map_or_else(String::new, |thread| format!(" (thread {})", thread.id()));
-    format!("{:?}{label} from {}, running on {}{id} for {}", task.name, task.site, worker.name, time(task.age))
+    format!("{:?}{label}{tenant} from {}, running on {}{id} for {}", task.name, task.site, worker.name, time(task.age))
 }
 
 /// The tasks of the given names and call sites, those that hold the most workers first.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
-use super::Size;
+use super::{HeavyTenant, Size};
 use crate::label::FindingCode;
 use crate::stacks::Stack;
 
@@ -22,12 +22,16 @@ pub struct Finding {
     pub evidence: Vec<String>,
     /// The tasks to look at: up to five, the one most to blame first.
     pub culprits: Vec<Culprit>,
+    /// Up to five tenants that stood out in the last few seconds, the heaviest first.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
+    pub tenants: Vec<HeavyTenant>,
     /// Where the threads that it concerns were, like stacks grouped: up to five, the commonest first. Empty where stacks
     /// say nothing about the cause, or cannot be read.
     pub stacks: Vec<Stack>,
     /// What to change.
     pub advice: String,
-    /// A size that would cure it, where more threads would.
+    /// A size that would serve the load, unless something shows that more threads would not help. For tasks that wait, it
+    /// is an experiment: the pool cannot see how much the thing that they wait on can take.
     pub suggested_threads: Option<usize>,
 }
 
@@ -65,7 +69,16 @@ pub(crate) struct Cause {
 impl Finding {
     pub(super) fn new(code: FindingCode, summary: impl Into<String>, advice: impl Into<String>) -> Self {
         let (summary, advice) = (summary.into(), advice.into());
-        Self { code, summary, evidence: vec![], culprits: vec![], stacks: vec![], advice, suggested_threads: None }
+        Self {
+            code,
+            summary,
+            evidence: vec![],
+            culprits: vec![],
+            tenants: vec![],
+            stacks: vec![],
+            advice,
+            suggested_threads: None,
+        }
     }
 
     pub(super) fn weighing(self, weight: f64) -> Cause {
@@ -100,7 +113,8 @@ impl Cause {
     }
 }
 
-/// The findings as they are shown, each with its size. A symptom does not repeat the stacks of its cause.
+/// The findings as they are shown, each with its size. A symptom does not repeat the stacks of its cause, and
+/// only the first has the tenants.
 pub(crate) fn publish<'a>(causes: impl IntoIterator<Item = (&'a Cause, &'a Size)>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     for (cause, size) in causes {
@@ -109,6 +123,7 @@ pub(crate) fn publish<'a>(causes: impl IntoIterator<Item = (&'a Cause, &'a Size)
         if finding.code.is_saturation() && findings.iter().any(|earlier| !earlier.stacks.is_empty()) {
             finding.stacks.clear();
         }
+        finding.tenants.retain(|_| findings.is_empty());
         findings.push(finding);
     }
     findings
@@ -119,6 +134,7 @@ impl fmt::Display for Finding {
         writeln!(f, "{}: {}", self.code, self.summary)?;
         self.evidence.iter().try_for_each(|fact| writeln!(f, "  - {fact}"))?;
         self.culprits.iter().try_for_each(|culprit| writeln!(f, "  look at: {culprit}"))?;
+        self.tenants.iter().try_for_each(|tenant| writeln!(f, "  tenant: {tenant}"))?;
         for stack in &self.stacks {
             writeln!(f, "  stack: {}", stack.to_string().replace('\n', "\n  "))?;
         }

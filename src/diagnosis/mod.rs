@@ -28,11 +28,12 @@ pub(crate) use evidence::Evidence;
 pub(crate) use finding::{Cause, publish};
 pub use finding::{Culprit, Finding};
 pub(crate) use memory::Memory;
-pub(crate) use past::{Flow, Past, Tick};
+pub use past::HeavyTenant;
+pub(crate) use past::{Flow, Past, TenantTotals, Tick};
 use precedence::Rule;
 pub(crate) use precedence::{resolve, size_beside};
 pub(crate) use rules::saturation::looks_overloaded;
-use rules::{failing, faults, saturation, stall, stuck};
+use rules::{failing, faults, saturation, stall, stuck, tenants};
 pub(crate) use sizing::Size;
 pub(crate) use threads::{Occupancy, awaited_locks, stacks_of};
 use thresholds::{JUST_NOW, LATELY};
@@ -78,6 +79,10 @@ fn run_rules(evidence: &Evidence, is_wanted: fn(&precedence::Row) -> bool) -> Ve
     let mut causes: Vec<_> =
         rows.filter_map(|row| if let Rule::Pool(rule) = row.rule { rule(evidence) } else { None }).collect();
     resolve(&mut causes);
+    if !causes.is_empty() {
+        let heaviest = tenants::heaviest(evidence);
+        causes.iter_mut().for_each(|cause| cause.finding.tenants.clone_from(&heaviest));
+    }
     if let Some(pause) = evidence::describe_pause(evidence.pool) {
         causes.iter_mut().for_each(|cause| cause.finding.evidence.push(pause.clone()));
     }

@@ -237,6 +237,19 @@ pub(crate) mod size {
     pub(crate) const DOUBT_STANDS: Duration = LATELY;
 }
 
+pub(crate) mod tenants {
+    /// A tenant is listed if it has this share of the tasks or of the workers' time. Less is one among many.
+    pub(crate) const LEAST_SHARE: f64 = 0.05;
+    /// The most tenants whose figures are added up at once. A pool reports up to 16 in a tick.
+    pub(crate) const KEPT: usize = 32;
+    /// One tenant has most of something at this share. Two that are alike have about half each.
+    pub(crate) const MOST: f64 = 0.6;
+    /// Its tasks are the slow ones if they run this many times as long as the others'.
+    pub(crate) const FAR_LONGER: f64 = 2.0;
+    /// Fewer runs give no mean.
+    pub(crate) const FEWEST_RUNS: f64 = 3.0;
+}
+
 pub(crate) mod saturation {
     use super::*;
     /// The monitor judges it on this much of the past: four ticks, and some slack.

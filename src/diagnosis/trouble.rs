@@ -3,6 +3,7 @@
 use super::past::{Span, Tick};
 use super::rules::change::{self, Slowdown, Surge};
 use super::rules::stall;
+use super::rules::tenants::Flood;
 use super::thresholds::baseline::{OLD_BACKLOG, SHORTEST_TROUBLE};
 use super::thresholds::change::HARMED_SHARE;
 use super::thresholds::stall::SUSPECTED;
@@ -14,6 +15,7 @@ pub(crate) struct Trouble<'a> {
     /// Those that cost the most first.
     pub(super) slowed: Vec<Slowdown<'a>>,
     pub(super) surged: Vec<Surge<'a>>,
+    pub(super) flood: Option<Flood>,
     /// Nothing has finished in it, so it may yet turn out to be a stall.
     pub(super) is_silent: bool,
     pub(super) size: Size,
@@ -33,13 +35,16 @@ impl<'a> Trouble<'a> {
         let is_long_enough = span.seconds >= JUST_NOW.as_secs_f64();
         let is_overloaded = harmed as f64 >= HARMED_SHARE * span.ticks as f64 && is_long_enough;
         let surged = if is_overloaded { change::surges(evidence, &span, &slowed) } else { Vec::new() };
+        let has_slowed = slowed.iter().any(|slowed| !slowed.is_beside_the_point(&surged));
+        let flood = is_overloaded.then(|| Flood::find(evidence, &span, has_slowed)).flatten();
         let is_silent = stall::silence(pool, past) >= SUSPECTED && span.flow.finished == 0;
-        let size = match harmed {
-            0 => Size::Enough,
+        let size = match &flood {
+            _ if harmed == 0 => Size::Enough,
+            Some(flood) => Size::NoCure(flood.why_no_size().into()),
             _ if is_long_enough => Size::measure(evidence, &span, &slowed),
             // A moment's arrivals are no rate.
             _ => Size::Unmeasured,
         };
-        Some(Self { span, slowed, surged, is_silent, size })
+        Some(Self { span, slowed, surged, flood, is_silent, size })
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::parts::Worker;
+use super::parts::{MeasuredFor, Worker};
 use super::{Engine, snapshot};
 use crate::clock::Stamp;
 use crate::config::Config;
@@ -12,7 +12,7 @@ use crate::label::{ExitReason, Outcome, RejectAction, RejectReason};
 use crate::snapshot::{
     Detail, Failure, Happening, HeldCaller, NameSnapshot, NameTotals, PastEvent, PoolKind, PoolTotals, SinceLastTick,
 };
-use crate::snapshot::{RunningTask, Snapshot, Timer, TroubledJob, Wait, WorkerSnapshot};
+use crate::snapshot::{RunningTask, Snapshot, TenantFlow, Timer, TroubledJob, Wait, WorkerSnapshot};
 use crate::stats::{HeldBy, TaskStats};
 use crate::task::{self, NameId, Place, Tracked, Whereabouts};
 
@@ -122,6 +122,7 @@ fn name_snapshot(id: NameId, name: Arc<str>, task: &TaskStats, oldest_held: Dura
             _ if is_lost => totals.rejected += count,
             _ => totals.diverted += count,
         }
+        totals.shed += if matches!(reason, RejectReason::Overloaded | RejectReason::Deadline) { count } else { 0 };
     }
     NameSnapshot {
         id,
@@ -146,13 +147,25 @@ pub(crate) fn take_news(engine: &Engine) -> SinceLastTick {
         message: failure.message,
         count: failure.count,
     });
-    SinceLastTick { longest_wait: waits.unwrap_or_default(), failures: failures.collect() }
+    let has_tenants = engine.limits.sizes().is_measured_for(MeasuredFor::Tenants);
+    let heaviest = has_tenants.then(|| engine.queue.with_turns(|turns, _| turns.take_heaviest()));
+    let tenants = heaviest.into_iter().flatten().map(|load| TenantFlow {
+        name: load.tenant.to_string().into(),
+        arrived: load.arrived,
+        refused: load.refused,
+        finished: load.finished,
+        busy: load.busy,
+    });
+    SinceLastTick { longest_wait: waits.unwrap_or_default(), failures: failures.collect(), tenants: tenants.collect() }
 }
 
 pub(crate) fn add_detail(engine: &Engine, pool: &mut Snapshot) {
     let run_times: Vec<_> =
         engine.workers.lock().iter().filter_map(|worker| worker.counters.recent_run_time()).collect();
-    let (workers, now) = (workers(engine), Stamp::now());
+    let (mut workers, tenants, now) = (workers(engine), snapshot::tenants_by_worker(engine), Stamp::now());
+    for (number, task) in workers.iter_mut().filter_map(|worker| Some((worker.number, worker.task.as_mut()?))) {
+        task.tenant = tenants.get(&number).map(|tenant| tenant.to_string().into());
+    }
     let events = engine.events.recent().into_iter().filter_map(|recorded| {
         Some(PastEvent {
             kind: Happening::of(recorded.event.kind())?,
@@ -187,6 +200,7 @@ pub(crate) fn workers(engine: &Engine) -> Vec<WorkerSnapshot> {
             site: task.site,
             age: task.since.elapsed(),
             label: worker.context.label(),
+            tenant: None,
             past_timeout: worker.context.timed_out_at().map(Stamp::elapsed),
         });
         let (waits, only_polled) = if task.is_some() { waits_of(worker) } else { Default::default() };

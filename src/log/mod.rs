@@ -42,6 +42,7 @@ pub(crate) fn finding(pool: Arc<str>, kind: &'static str, news: &'static str, fi
         summary = finding.summary,
         evidence = joined(&finding.evidence, "; "),
         culprits = joined(&finding.culprits, "; "),
+        tenants = joined(&finding.tenants, "; "),
         stacks = joined(&finding.stacks, "\n"),
         advice = finding.advice,
         suggested_threads = finding.suggested_threads,
@@ -78,6 +79,7 @@ pub(crate) fn episode(pool: Arc<str>, kind: &'static str, episode: Episode, last
         evicted = episode.lost.iter().map(|lost| lost.evicted).sum::<u64>(),
         expired = episode.lost.iter().map(|lost| lost.expired).sum::<u64>(),
         failed = episode.lost.iter().map(|lost| lost.failed).sum::<u64>(),
+        tenants = joined(&episode.tenants, "; "),
         lost = joined(
             episode.lost.iter().map(|it| format!(
                 "{:?} {}",

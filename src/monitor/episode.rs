@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::wall_time;
 use crate::diagnosis::thresholds::{JUST_NOW, LISTED, episode::*};
-use crate::diagnosis::{self, Cause, Finding, Flow, Past, Size, Tick};
+use crate::diagnosis::{self, Cause, Finding, Flow, HeavyTenant, Past, Size, TenantTotals, Tick};
 #[cfg(feature = "serde")]
 use crate::serialize::{seconds, timestamp};
 
@@ -36,6 +36,9 @@ pub struct Episode {
     pub longest_wait: Duration,
     /// Up to five names that held the workers, those that held them longest first.
     pub holders: Vec<WorkerTime>,
+    /// Up to five tenants that stood out in it, the heaviest first.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
+    pub tenants: Vec<HeavyTenant>,
 }
 
 /// The tasks of one name that came to nothing in an [`Episode`].
@@ -78,6 +81,8 @@ struct Record {
     longest_wait: Duration,
     /// With the seconds for which each held workers.
     names: Vec<(Arc<str>, LostWork, f64)>,
+    arrived: u64,
+    tenants: TenantTotals,
 }
 
 /// A finding at its worst.
@@ -149,6 +154,7 @@ impl Episodes {
         for name in past.names() {
             record.count(&name.name, name.flows().take(ticks.clone().count()).copied().sum());
         }
+        record.tenants.extend(past.tenants_since(since).iter());
         record.sizes.add(size, tick.length);
         seen.for_each(|cause| record.keep_if_worst(cause, size, tick.length));
     }
@@ -172,6 +178,8 @@ impl Episodes {
             sizes: Sizes::default(),
             longest_wait: Duration::ZERO,
             names: Vec::new(),
+            arrived: 0,
+            tenants: TenantTotals::default(),
         });
         (self.is_open, self.count) = (true, self.count + 1);
         start
@@ -231,6 +239,7 @@ impl Record {
         lost.expired += u64::from(flow.expired);
         lost.failed += u64::from(flow.failed);
         *busy += f64::from(flow.busy);
+        self.arrived += u64::from(flow.arrived);
     }
 
     fn keep_if_worst(&mut self, cause: &Cause, size: &Size, time: Duration) {
@@ -279,7 +288,8 @@ impl Record {
         let mut holders: Vec<_> = self.names.iter().filter(|(.., busy)| *busy > 0.0).map(holder).collect();
         holders.sort_by_key(|holder| std::cmp::Reverse(holder.busy));
         holders.truncate(LISTED);
+        let tenants = self.tenants.clone().heaviest(self.arrived, all);
         let end = (!is_open).then(|| wall_time(self.end));
-        Episode { start: wall_time(self.start), end, findings, lost, longest_wait: self.longest_wait, holders }
+        Episode { start: wall_time(self.start), end, findings, lost, longest_wait: self.longest_wait, holders, tenants }
     }
 }

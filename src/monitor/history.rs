@@ -180,7 +180,7 @@ impl History {
 fn most_queued(tick: &Tick, pool: &Snapshot) -> usize {
     let (flow, config) = (&tick.flow, &pool.config);
     // Tasks are also refused for want of a thread or of room among the timers, and evicted at a limit.
-    let was_refused = (flow.rejected > 0 || flow.diverted > 0) && pool.spawn_failures.is_none() && pool.timers == 0;
+    let was_refused = flow.overflow() > flow.evicted && pool.spawn_failures.is_none() && pool.timers == 0;
     let was_evicted = flow.evicted > 0 && config.limit_queued.is_empty() && config.limit_queued_per_key.is_none();
     match config.queue {
         Queue::Bounded(capacity) if was_refused || was_evicted => pool.queued().max(capacity),

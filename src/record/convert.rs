@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::EpisodeUpdate;
 use super::model::{self, time};
-use crate::diagnosis::{Culprit, Finding};
+use crate::diagnosis::{Culprit, Finding, HeavyTenant};
 use crate::monitor::{Episode, LostWork, Point, WorkerTime};
 use crate::stacks::{Frame, Origin, Stack};
 
@@ -33,20 +33,29 @@ impl From<Episode> for model::Episode {
             lost: each(episode.lost),
             longest_wait_seconds: episode.longest_wait.as_secs_f64(),
             holders: each(episode.holders),
+            tenants: each(episode.tenants),
         }
     }
 }
 
 impl From<Finding> for model::Finding {
-    fn from(Finding { code, summary, evidence, culprits, stacks, advice, suggested_threads, .. }: Finding) -> Self {
+    fn from(
+        Finding { code, summary, evidence, culprits, tenants, stacks, advice, suggested_threads, .. }: Finding,
+    ) -> Self {
         let (code, culprits, stacks) = (code.to_string(), each(culprits), each(stacks));
-        Self { code, summary, evidence, culprits, stacks, advice, suggested_threads }
+        Self { code, summary, evidence, culprits, tenants: each(tenants), stacks, advice, suggested_threads }
     }
 }
 
 impl From<Culprit> for model::Culprit {
     fn from(Culprit { name, call_site, running, queued, labels, .. }: Culprit) -> Self {
         Self { name, call_site: call_site.to_string(), running, queued, labels }
+    }
+}
+
+impl From<HeavyTenant> for model::Tenant {
+    fn from(HeavyTenant { name, arrived, refused, busy, share, .. }: HeavyTenant) -> Self {
+        Self { name, arrived, refused, busy_seconds: busy.as_secs_f64(), share }
     }
 }
 

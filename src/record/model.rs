@@ -10,6 +10,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::diagnosis::HeavyTenant;
+
 /// Unix seconds.
 pub(crate) type Time = f64;
 
@@ -38,6 +40,8 @@ pub(crate) struct Episode {
     pub(crate) lost: Vec<LostWork>,
     pub(crate) longest_wait_seconds: f64,
     pub(crate) holders: Vec<Holder>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tenants: Vec<Tenant>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +51,8 @@ pub(crate) struct Finding {
     pub(crate) summary: String,
     pub(crate) evidence: Vec<String>,
     pub(crate) culprits: Vec<Culprit>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tenants: Vec<Tenant>,
     pub(crate) stacks: Vec<Stack>,
     pub(crate) advice: String,
     pub(crate) suggested_threads: Option<usize>,
@@ -115,6 +121,23 @@ pub(crate) struct Holder {
     pub(crate) task: String,
     pub(crate) busy_seconds: f64,
     pub(crate) share: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tenant {
+    pub(crate) name: String,
+    pub(crate) arrived: u64,
+    pub(crate) refused: u64,
+    pub(crate) busy_seconds: f64,
+    pub(crate) share: f64,
+}
+
+impl fmt::Display for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { arrived, refused, share, .. } = *self;
+        HeavyTenant { name: self.name.clone(), arrived, refused, busy: Default::default(), share }.fmt(f)
+    }
 }
 
 /// The second that ended at `time`.

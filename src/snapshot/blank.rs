@@ -50,7 +50,7 @@ impl Snapshot {
 
 impl RunningTask {
     pub(crate) fn blank(name: &str, age: Duration) -> Self {
-        Self { name: name.into(), site: site(), age, label: None, past_timeout: None }
+        Self { name: name.into(), site: site(), age, label: None, tenant: None, past_timeout: None }
     }
 }
 

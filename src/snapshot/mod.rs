@@ -111,7 +111,10 @@ pub(crate) struct NameTotals {
     pub(crate) rejected: u64,
     /// Refused likewise, and run by the submitter or taken by a handler.
     pub(crate) diverted: u64,
-    /// The same two, for a limit on the name or on a key.
+    /// Those of both that had room, and would have waited too long or missed their deadline.
+    #[cfg_attr(all(test, feature = "serde"), serde(default))]
+    pub(crate) shed: u64,
+    /// Like the first two, for a limit on the name or on a key, or a tenant's share of the queue.
     pub(crate) limited: u64,
     pub(crate) limited_and_diverted: u64,
     pub(crate) evicted: u64,
@@ -183,6 +186,7 @@ pub(crate) struct RunningTask {
     pub(crate) site: Site,
     pub(crate) age: Duration,
     pub(crate) label: Option<Arc<str>>,
+    pub(crate) tenant: Option<Arc<str>>,
     /// For how long it has run on since its run timeout fired.
     pub(crate) past_timeout: Option<Duration>,
 }
@@ -220,6 +224,8 @@ pub(crate) enum Happening {
     Rejected,
     /// A task did not fit, and its submitter ran it or a handler took it.
     Diverted,
+    /// A task would have waited too long, or missed its deadline, and was refused.
+    Shed,
     Evicted,
     Expired,
     Failed {
@@ -248,6 +254,22 @@ pub(crate) struct SinceLastTick {
     pub(crate) longest_wait: Duration,
     /// In the order in which each first occurred.
     pub(crate) failures: Vec<Failure>,
+    /// The few that sent the most tasks, or used the most time.
+    #[cfg_attr(all(test, feature = "serde"), serde(default))]
+    pub(crate) tenants: Vec<TenantFlow>,
+}
+
+/// What one tenant has done, at least.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(all(test, feature = "serde"), derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct TenantFlow {
+    pub(crate) name: Arc<str>,
+    /// Offered to the pool, and those of them that it refused.
+    pub(crate) arrived: u64,
+    pub(crate) refused: u64,
+    /// The runs that have ended, and their time.
+    pub(crate) finished: u64,
+    pub(crate) busy: Duration,
 }
 
 /// The failures and panics of one name that had one message.
@@ -335,6 +357,7 @@ impl Happening {
                 RejectAction::Returned | RejectAction::Discarded => Self::Rejected,
                 RejectAction::CallerRan | RejectAction::Handled => Self::Diverted,
             },
+            EventKind::TaskRejected { reason: RejectReason::Overloaded | RejectReason::Deadline, .. } => Self::Shed,
             EventKind::TaskFinished { outcome: Outcome::Evicted, .. } => Self::Evicted,
             EventKind::TaskFinished { outcome: Outcome::Expired, .. } => Self::Expired,
             EventKind::TaskFinished { task, message: Some(text), .. } => {

@@ -37,6 +37,7 @@ pub(crate) fn recorded_whole(page: &mut Page, recorded: &RecordedEpisode) {
         let holders = episode.holders.iter().map(|holder| format!("{:?} {:.0}%", holder.task, 100.0 * holder.share));
         page.line(Tone::Plain, 2, &format!("held the workers: {}", Vec::from_iter(holders).join(", ")));
     }
+    episode.tenants.iter().for_each(|tenant| page.line(Tone::Plain, 2, &format!("tenant: {tenant}")));
     page.line(Tone::Plain, 2, &format!("longest wait: {}", span(episode.longest_wait_seconds)));
     history(page, &recorded.history);
 }

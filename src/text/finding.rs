@@ -12,6 +12,7 @@ pub(crate) fn finding(page: &mut Page, indent: usize, pool: &str, finding: &Find
         let labels = if labels.is_empty() { String::new() } else { format!(" {labels:?}") };
         line(0, &format!("look at: {name:?} from {call_site} ({running} running, {queued} queued){labels}"));
     }
+    finding.tenants.iter().for_each(|tenant| line(0, &format!("tenant: {tenant}")));
     for stack in &finding.stacks {
         for text in format!("stack: {}", as_printed(stack)).lines() {
             line(text.len() - text.trim_start().len(), text.trim_start());

@@ -10,6 +10,8 @@ mod incidents;
 mod isolation;
 mod monitor;
 #[cfg(target_os = "linux")]
+mod overload;
+#[cfg(target_os = "linux")]
 mod process;
 mod recorder;
 // Elsewhere the OS does not tell computing from waiting.

@@ -7,6 +7,7 @@ mod bursts;
 mod failures;
 mod name;
 mod span;
+mod tenants;
 mod tick;
 
 use std::collections::VecDeque;
@@ -20,16 +21,20 @@ use failures::FailureLog;
 pub(crate) use failures::Message;
 pub(crate) use name::{NamePast, fails_far_more};
 pub(crate) use span::{Load, Span};
+pub use tenants::HeavyTenant;
+pub(crate) use tenants::TenantTotals;
 use tick::gain;
 pub(crate) use tick::{Flow, Tick};
 
 use super::thresholds::baseline::{BLOCKED_SHARE, FEWEST_RUNS, LEAST_LEARNED, LONGEST_HARMLESS, PROBATION};
 use super::thresholds::bursts::NEAR_EMPTY;
 use super::thresholds::change::SURGE_ERRORS;
-use super::thresholds::size::FIRST_FULL;
+use super::thresholds::size::{FIRST_FULL, FULL};
 use super::thresholds::{LATELY, RECENT};
 use crate::label::RunState;
-use crate::snapshot::{Failure, HeldCaller, Pause, PoolTotals, SinceLastTick, Snapshot, WorkerSample, WorkerSamples};
+use crate::snapshot::{
+    Failure, HeldCaller, Pause, PoolTotals, SinceLastTick, Snapshot, TenantFlow, WorkerSample, WorkerSamples,
+};
 
 /// Eight seconds, at the monitor's usual pace.
 const TICKS_KEPT: usize = 32;
@@ -62,6 +67,8 @@ pub(crate) struct Past {
     caller_totals: Vec<HeldCaller>,
     /// What each tick added to those, by when it ended.
     callers: VecDeque<(Duration, HeldCaller)>,
+    /// The heaviest of each recent tick, by when it ended.
+    tenants: VecDeque<(Duration, TenantFlow)>,
     bursts: BurstLog,
     failures: FailureLog,
 }
@@ -100,6 +107,7 @@ impl Past {
             stack_rounds: VecDeque::new(),
             caller_totals: Vec::new(),
             callers: VecDeque::new(),
+            tenants: VecDeque::new(),
             bursts: BurstLog::default(),
             failures: FailureLog::default(),
         }
@@ -164,9 +172,13 @@ impl Past {
             true if lacks_workers => pool.oldest_wait,
             true => Duration::ZERO,
         };
-        let is_refusing = lacks_workers && (tick.flow.rejected > 0 || tick.flow.expired > 0);
-        let is_holding =
-            lacks_workers && (tick.flow.overflow() > 0 || tick.submit_blocked > tick.length.mul_f64(BLOCKED_SHARE));
+        // A deadline that is shorter than the run is refused however many workers are free.
+        let is_busy =
+            tick.is_full || f64::from(tick.flow.busy) >= FULL * pool.threads as f64 * tick.length.as_secs_f64();
+        let hopeless = if is_busy { 0 } else { tick.flow.shed };
+        let is_refusing = lacks_workers && (tick.flow.rejected > hopeless || tick.flow.expired > 0);
+        let is_holding = lacks_workers
+            && (tick.flow.turned_away() > hopeless || tick.submit_blocked > tick.length.mul_f64(BLOCKED_SHARE));
         tick.is_behind = is_refusing || is_holding || !tick.wait.is_zero() && tick.wait >= pool.config.wait_target;
         tick.is_harmed = if pool.config.expect_backlog { is_refusing } else { tick.is_behind };
         if paused {
@@ -178,6 +190,7 @@ impl Past {
         tick.holds_callers = self.note_callers(pool, &tick, paused);
         let (names, ticks) = (&self.names, &self.ticks);
         self.bursts.record(&tick, is_near_empty(pool, &tick), || flood(names, ticks, &tick));
+        self.tenants.extend(news.tenants.iter().map(|tenant| (tick.at, tenant.clone())));
         self.close(tick, &news.failures);
         self.on_probation *= usize::from(!paused);
         tick
@@ -260,6 +273,7 @@ impl Past {
         self.failures.record(&tick, failures);
         forget_until(&mut self.rounds, |round| round.at + RECENT >= tick.at);
         forget_until(&mut self.callers, |(at, _)| *at + RECENT >= tick.at);
+        forget_until(&mut self.tenants, |(at, _)| *at + LATELY >= tick.at);
         self.learn(&tick);
     }
 
@@ -363,6 +377,12 @@ impl Past {
 
     pub(crate) fn callers_since(&self, start: Duration) -> impl Iterator<Item = &HeldCaller> {
         self.callers.iter().filter(move |(at, _)| *at > start).map(|(_, caller)| caller)
+    }
+
+    pub(crate) fn tenants_since(&self, start: Duration) -> TenantTotals {
+        let mut totals = TenantTotals::default();
+        totals.extend(self.tenants.iter().filter(|(at, _)| *at > start).map(|(_, tenant)| tenant));
+        totals
     }
 
     /// Oldest first. Empty while the queue overflows without a break.

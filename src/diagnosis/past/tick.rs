@@ -62,6 +62,7 @@ pub(crate) struct Flow {
     pub(crate) runnable: u32,
     pub(crate) rejected: u32,
     pub(crate) diverted: u32,
+    pub(crate) shed: u32,
     pub(crate) limited: u32,
     pub(crate) evicted: u32,
     pub(crate) expired: u32,
@@ -88,6 +89,7 @@ impl Flow {
             runnable: gain(now.held as u64 + lost_while_held, u64::from(offered) + held_before as u64),
             rejected: count(|totals| totals.rejected),
             diverted: count(|totals| totals.diverted),
+            shed: count(|totals| totals.shed),
             limited,
             evicted,
             expired,
@@ -99,9 +101,14 @@ impl Flow {
         }
     }
 
-    /// Tasks that did not fit in the queue.
-    pub(crate) fn overflow(&self) -> u32 {
+    /// Tasks that did not fit in the queue, or were shed.
+    pub(crate) fn turned_away(&self) -> u32 {
         self.rejected.saturating_add(self.diverted).saturating_add(self.evicted)
+    }
+
+    /// Those of them that did not fit.
+    pub(crate) fn overflow(&self) -> u32 {
+        self.turned_away().saturating_sub(self.shed)
     }
 
     /// The mean of the runs that ended, in seconds.
@@ -115,7 +122,7 @@ impl AddAssign for Flow {
         macro_rules! add {
             ($($count:ident)+) => { $(self.$count = self.$count.saturating_add(other.$count);)+ };
         }
-        add!(arrived runnable rejected diverted limited evicted expired finished failed abandoned);
+        add!(arrived runnable rejected diverted shed limited evicted expired finished failed abandoned);
         self.run_time += other.run_time;
         self.busy += other.busy;
     }

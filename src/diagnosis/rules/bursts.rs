@@ -33,6 +33,7 @@ pub(in crate::diagnosis) fn bursts(evidence: &Evidence) -> Option<Cause> {
         culprits: blame(pool, [name]),
         advice: format!("Set the queue to Bounded({enough}), or have the sender wait for room.{drain}"),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(largest.into()))

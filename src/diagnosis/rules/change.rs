@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::bursts;
 use super::stuck::stuck_tasks;
+use super::tenants::advise_tenant_limit;
 use crate::diagnosis::evidence::{blame, describe_failure, describe_queue};
 use crate::diagnosis::past::{Load, Span, Usual};
 use crate::diagnosis::sizing::{advise_limit, lifetime_run};
@@ -18,7 +19,7 @@ use crate::diagnosis::words::{figure, percent, seconds};
 use crate::diagnosis::{Cause, Evidence, Finding, Size};
 use crate::label::FindingCode;
 use crate::raw::Activity;
-use crate::snapshot::WorkerSample;
+use crate::snapshot::{PoolKind, WorkerSample};
 
 pub(in crate::diagnosis) struct Slowdown<'a> {
     pub(in crate::diagnosis) load: Load<'a>,
@@ -88,7 +89,7 @@ impl Slowdown<'_> {
         latest.max(self.load.now.oldest_running.as_secs_f64() / 2.0) < self.usual_run * self.ratio.sqrt().min(GROSS)
     }
 
-    fn is_beside_the_point(&self, surged: &[Surge]) -> bool {
+    pub(in crate::diagnosis) fn is_beside_the_point(&self, surged: &[Surge]) -> bool {
         surged.first().is_some_and(|surge| self.ratio < surge.ratio.min(LARGEST_RATIO).powf(LEAST_POWER))
     }
 }
@@ -153,6 +154,7 @@ pub(in crate::diagnosis) fn tasks_slowed(evidence: &Evidence) -> Option<Cause> {
     finding.stacks = stacks.find(|stacks| !stacks.is_empty()).unwrap_or_default();
     finding.stacks.truncate(LISTED);
     advise_limit(pool, span, name, &mut finding);
+    advise_tenant_limit(evidence, &mut finding);
     // A version that knows where the time goes, and how long the runs take in the end, is worth more.
     let known = 1.0 + f64::from(worst.spent != Spent::Unknown) + f64::from(load.flow.finished > 0);
     Some(finding.weighing(worst.extra * known).sized_if(condition))
@@ -226,6 +228,9 @@ fn describe_surge(surge: &Surge) -> String {
 pub(in crate::diagnosis) fn load_surged(evidence: &Evidence) -> Option<Cause> {
     // A surge that is over may have left a backlog, but the pool can serve what arrives now.
     let trouble = evidence.trouble.filter(|trouble| !trouble.is_silent && trouble.size != Size::Enough)?;
+    if let Some(flood) = &trouble.flood {
+        return Some(flood.report(evidence, &trouble.span));
+    }
     let (pool, span, surged, worst) = (evidence.pool, &trouble.span, &trouble.surged, trouble.surged.first()?);
     let (name, load) = (&worst.load.now.name, worst.load);
     let runs = load.flow.mean_run().map(|run| match load.usual.and_then(|usual| usual.run) {
@@ -245,5 +250,9 @@ pub(in crate::diagnosis) fn load_surged(evidence: &Evidence) -> Option<Cause> {
     finding.evidence.extend(runs.into_iter().chain([served]).chain(others).chain(describe_queue(pool)));
     finding.culprits = blame(pool, surged.iter().map(|surge| &*surge.load.now.name));
     advise_limit(pool, span, name, &mut finding);
+    if pool.kind == PoolKind::General && evidence.past.tenants_since(span.start).iter().next().is_none() {
+        finding.advice +=
+            " If they are for several customers, give each task its tenant, so that one cannot crowd out the rest.";
+    }
     Some(finding.weighing(worst.extra).sized_if("If the load is wanted"))
 }

@@ -12,7 +12,9 @@ use crate::label::FindingCode;
 
 /// What the workers take turns at. Turns are taken only while tasks finish.
 pub(in crate::diagnosis) fn find<'a>(past: &'a Past, span: &Span<'a>, have_slowed: bool) -> Option<Resource<'a>> {
-    (span.flow.finished > 0).then(|| Resource::find(&span.rounds, past.stacked(), have_slowed))?
+    // Those of the first tick may have ended before a stall began.
+    let has_gone_on = past.ticks().take((span.ticks - 1).max(1)).any(|tick| tick.flow.finished > 0);
+    has_gone_on.then(|| Resource::find(&span.rounds, past.stacked(), have_slowed))?
 }
 
 pub(in crate::diagnosis) fn contended(evidence: &Evidence) -> Option<Cause> {

@@ -105,6 +105,7 @@ fn of_one_pool(pool: &Snapshot) -> Finding {
         culprits: culprits(pool, pool.tasks().map(origin).chain(needed)),
         advice: format!("{remedy} More threads only put the deadlock off until the load is higher."),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     }
 }
@@ -136,6 +137,7 @@ fn of_pools(evidence: &Evidence, cycle: &[&Snapshot], trapped: &Workers) -> Find
                  other. More threads only put the deadlock off until the load is higher."
             .into(),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     }
 }

@@ -111,6 +111,7 @@ pub(in crate::diagnosis) fn tasks_failing(evidence: &Evidence) -> Option<Cause> 
         culprits: blame(pool, failing.iter().map(|load| &*load.now.name)),
         advice: advice.into(),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(f64::from(failed) * share(worst)))

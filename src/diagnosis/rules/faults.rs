@@ -60,6 +60,7 @@ fn refused_threads(pool: &Snapshot) -> Option<Finding> {
                  once threads start."
             .into(),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     })
 }
@@ -86,6 +87,7 @@ pub(in crate::diagnosis) fn schedule_failing(&Evidence { pool, .. }: &Evidence) 
         culprits,
         advice,
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(jobs.len() as f64))

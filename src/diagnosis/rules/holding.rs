@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::tenants::at_its_limit;
 use crate::diagnosis::evidence::{blame, culprit};
 use crate::diagnosis::past::{Load, Span, Tick};
 use crate::diagnosis::thresholds::holding::{LEAST_SHARE, ONE_THREAD, SHORTEST};
@@ -51,6 +52,7 @@ pub(in crate::diagnosis) fn callers_held(evidence: &Evidence) -> Option<Cause> {
                  refuse with Rejection::Abort. If they are meant to be slowed, set expect_backlog."
             .into(),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(share))
@@ -69,14 +71,23 @@ pub(in crate::diagnosis) fn held_back(evidence: &Evidence) -> Option<Cause> {
     let worst = held.first().filter(|_| pool.has_a_free_worker() || pool.waiting() == 0)?;
     let name = &worst.now.name;
     let limit = config.limit_running.get(&**name).filter(|&&limit| worst.now.running >= limit || worst.now.held == 0);
-    let (barrier, advice) = match (limit, config.limit_queued.get(&**name)) {
-        (Some(limit), _) => (
+    let (tenant, has_tenants) = (at_its_limit(evidence), past.tenants_since(span.start).iter().next().is_some());
+    let (barrier, advice) = match (limit, config.limit_queued.get(&**name), tenant) {
+        (Some(limit), ..) => (
             format!("their limit of {limit} running at once"),
             "If the limit is containing a fault, fix that. Otherwise raise limit_running.",
         ),
-        (None, Some(limit)) if worst.now.held == 0 => {
+        (.., Some((tenant, limit))) => (
+            format!("the tenant {tenant:?} being at its limit of {limit} running at once"),
+            "If the limit is containing that tenant, find why it needs so much. Otherwise raise limit_running_per_tenant.",
+        ),
+        (None, Some(limit), _) if worst.now.held == 0 => {
             (format!("their limit of {limit} in the queue"), "Send fewer at once, or raise limit_queued.")
         }
+        _ if has_tenants && worst.now.held == 0 && config.limit_queued_per_key.is_none() => (
+            "their tenant's share of the queue".to_owned(),
+            "A tenant may fill no more of the queue than is still free. Have it send fewer at once, or enlarge the queue.",
+        ),
         _ => (
             "earlier tasks with the same key".to_owned(),
             "Look for a key that is slow or much used, and split it. limit_queued_per_key keeps it from filling the queue.",
@@ -103,6 +114,7 @@ pub(in crate::diagnosis) fn held_back(evidence: &Evidence) -> Option<Cause> {
         culprits: blame(pool, held.iter().map(|load| &*load.now.name)),
         advice: format!("{advice} More threads would not help."),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(worst.now.oldest_held.as_secs_f64() + f64::from(lost(worst))))

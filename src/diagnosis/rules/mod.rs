@@ -12,4 +12,5 @@ pub(super) mod saturation;
 pub(super) mod stall;
 pub(super) mod starvation;
 pub(super) mod stuck;
+pub(super) mod tenants;
 pub(super) mod waste;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::pressure::Pressure;
+use super::pressure::{Pressure, advise_shedding};
 use super::stuck::stuck_tasks;
 use crate::diagnosis::evidence::{blame, describe_queue, occupants};
 use crate::diagnosis::past::Span;
@@ -95,8 +95,13 @@ fn overload(
     let span = watched(evidence).filter(is_of_this_kind)?;
     let (pressure, occupancy) = (Pressure::confirmed(pool, &span)?, span.occupancy());
     let is_catching_up = evidence.trouble.is_some_and(|trouble| trouble.size == Size::Enough) && pool.waiting() > 0;
-    let state = if is_catching_up { "is working off a backlog" } else { "cannot keep up" };
+    let state = match () {
+        () if pressure.sheds_load() => "sheds what it cannot serve in time",
+        () if is_catching_up => "is working off a backlog",
+        () => "cannot keep up",
+    };
     let mut finding = Finding::new(code, format!("The pool {state}{what}."), advice);
+    advise_shedding(pool, &mut finding);
     finding.evidence.extend(pressure.describe(pool));
     let (threads, busy) = (pool.threads, percent(occupancy.busy_share()));
     finding.evidence.push(format!("workers: {threads}, busy {busy} of a {} sample", seconds(span.seconds)));

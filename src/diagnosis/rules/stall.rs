@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::deadlock::describe_wait;
+use super::tenants::advise_tenant_limit;
 use crate::diagnosis::evidence::{Running, culprits, describe_failure, describe_queue, describe_task, origin};
 use crate::diagnosis::memory::Stall;
 use crate::diagnosis::past::Span;
@@ -143,6 +144,7 @@ pub(in crate::diagnosis) fn stalled(evidence: &Evidence) -> Option<Cause> {
     if let Some(span) = Span::of(pool, past, RECENT, |_| true).filter(|_| has_one_name) {
         advise_limit(pool, &span, &task.name, &mut finding);
     }
+    advise_tenant_limit(evidence, &mut finding);
     Some(finding.weighing(lasted.as_secs_f64() * tasks.len() as f64))
 }
 

@@ -68,6 +68,7 @@ pub(in crate::diagnosis) fn cpu_starved(evidence: &Evidence) -> Option<Cause> {
         },
         advice: format!("{advice} The tasks are not to blame, and more threads would not help."),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(waiting))

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::stall::{follows_ended_runs, how_to_see_the_stack, still_hung, usual_run};
+use super::tenants::advise_tenant_limit;
 use crate::diagnosis::evidence::{Running, culprits, describe_failure, describe_queue, describe_task, origin};
 use crate::diagnosis::thresholds::LISTED;
 use crate::diagnosis::thresholds::baseline::FEWEST_RUNS;
@@ -88,5 +89,6 @@ pub(in crate::diagnosis) fn stuck_task(evidence: &Evidence) -> Option<Cause> {
     finding.evidence.extend(describe_failure(past, &oldest.name, oldest.age).into_iter().chain(describe_queue(pool)));
     finding.culprits = culprits(pool, stuck.iter().copied().map(origin));
     how_to_see_the_stack(evidence, (worker, oldest), whereabouts.is_computing(), &mut finding);
+    advise_tenant_limit(evidence, &mut finding);
     Some(finding.weighing(stuck.iter().map(|(_, task)| task.age.as_secs_f64()).sum()))
 }

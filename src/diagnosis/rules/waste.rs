@@ -38,10 +38,12 @@ pub(in crate::diagnosis) fn work_abandoned(evidence: &Evidence) -> Option<Cause>
         .chain(describe_queue(pool))
         .collect(),
         culprits: blame(pool, loads.iter().map(|load| &*load.now.name)),
-        advice: "Call interrupt_on_drop on the handles, so that a task is cancelled when its caller leaves, or set a \
-                 queue_timeout no longer than the callers wait."
-            .into(),
+        advice:
+            "Call interrupt_on_drop on the handles, so that a task is cancelled when its caller leaves, or give each \
+                 task its caller's deadline."
+                .into(),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(share))
@@ -107,6 +109,7 @@ pub(in crate::diagnosis) fn thread_churn(evidence: &Evidence) -> Option<Cause> {
             "Raise keep_alive to {enough:?} or more, or keep that many threads as core threads that do not time out."
         ),
         stacks: Vec::new(),
+        tenants: Vec::new(),
         suggested_threads: None,
     };
     Some(finding.weighing(price * starts))

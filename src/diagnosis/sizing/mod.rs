@@ -11,6 +11,7 @@ pub(super) use need::{Need, is_computing, lifetime_run};
 use super::past::{Load, Span};
 use super::rules::change::Slowdown;
 use super::rules::pressure::Pressure;
+use super::rules::tenants::may_be_flooded;
 use super::thresholds::size::{CLEAR_RISE, DRAIN, FULL, HEADROOM, ROUNDING, STILL_RIGHT};
 use super::words::{figure, seconds};
 use super::{Evidence, Finding};
@@ -23,7 +24,7 @@ pub(crate) enum Size {
     /// It has not been in trouble for long enough to tell.
     #[default]
     Unmeasured,
-    /// Its runs have just grown longer, or it has just grown, and too few have ended to show whether they queue at something.
+    /// Something has only just changed, and may yet show that more threads would not help.
     Undecided,
     /// It has as many as the arrivals need.
     Enough,
@@ -83,13 +84,13 @@ impl Size {
     /// From one moment, for an overload that has not been measured.
     pub(crate) fn estimate(evidence: &Evidence) -> Self {
         let estimate = |span: Span| {
-            let refusals = Pressure::confirmed(evidence.pool, &span)?.refusals;
+            let refusals = Pressure::confirmed(evidence.pool, &span)?.turned_away();
             let need = Need::estimated(evidence.pool, &span, refusals, evidence.cpu.cores);
             // The backlog is what the rate was taken from, so it is counted already.
             let size = Self::of(evidence, &span, &need, 0.0, "at a first guess, ");
             let has_slowed =
                 |load: &Load| load.usual.and_then(|usual| usual.run).is_some_and(|run| load.run >= CLEAR_RISE * run);
-            Some(if span.loads.iter().any(has_slowed) { size.withheld() } else { size })
+            Some(if span.loads.iter().any(has_slowed) || may_be_flooded(evidence) { size.withheld() } else { size })
         };
         evidence.watched().and_then(estimate).unwrap_or_default()
     }

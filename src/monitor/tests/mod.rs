@@ -7,4 +7,5 @@ mod pool;
 #[cfg(all(feature = "serde", target_os = "linux", not(any(glasspool_loom, glasspool_shuttle))))]
 mod recorded;
 pub(super) mod tap;
+mod tenants;
 mod threads;

@@ -11,7 +11,7 @@ use crate::label::{FindingCode, ResizeReason};
 use crate::monitor::tracker::Tracker;
 use crate::raw::{Activity, Cores};
 use crate::snapshot::{Cpu, Failure, HeldCaller, MachineLoad, NameSnapshot, Pause, RunningTask, Sample, SinceLastTick};
-use crate::snapshot::{Snapshot, WorkerSample, WorkerSamples};
+use crate::snapshot::{NameTotals, Snapshot, TenantFlow, WorkerSample, WorkerSamples};
 use crate::stacks::Stack;
 
 pub(super) const MS: Duration = Duration::from_millis(1);
@@ -38,11 +38,25 @@ pub(super) struct Tasks {
     /// Every so many fail, or are abandoned. Zero for none.
     pub(super) failing: u64,
     pub(super) abandoned: u64,
+    /// Whether they are for a tenant, which has their name.
+    pub(super) has_a_tenant: bool,
 }
 
 pub(super) fn tasks(name: &'static str, gap: u32, run: u32) -> Tasks {
     let seen = |_| Some(Activity::Sleeping);
-    Tasks { name, gap, batch: 1, run, is_serial: false, cpu: 0.0, seen, stack: |_| &[], failing: 0, abandoned: 0 }
+    Tasks {
+        name,
+        gap,
+        batch: 1,
+        run,
+        is_serial: false,
+        cpu: 0.0,
+        seen,
+        stack: |_| &[],
+        failing: 0,
+        abandoned: 0,
+        has_a_tenant: false,
+    }
 }
 
 struct Run {
@@ -58,7 +72,7 @@ pub(super) struct Simulated {
     pub(super) pool: Snapshot,
     pub(super) cores: Cores,
     pub(super) machine: Option<MachineLoad>,
-    /// Other threads that point to a lock.
+    /// Other threads that hold a lock.
     pub(super) outsiders: Vec<WorkerSample>,
     pub(super) stack_readings: usize,
     /// What a new thread adds to its first run. Threads retire only if this is not zero.
@@ -73,6 +87,8 @@ pub(super) struct Simulated {
     /// Idle threads, by when each became so.
     idle: Vec<u32>,
     news: SinceLastTick,
+    /// Each name's, at the last tick.
+    earlier_totals: Vec<NameTotals>,
 }
 
 impl Simulated {
@@ -94,14 +110,19 @@ impl Simulated {
             runs: Vec::new(),
             idle: Vec::new(),
             news: SinceLastTick::default(),
+            earlier_totals: Vec::new(),
         }
     }
 
     /// Each name keeps its place in `kinds` from one call to the next.
     pub(super) fn play(&mut self, seconds: u32, kinds: &[Tasks]) -> &mut Self {
+        self.play_millis(1_000 * seconds, kinds)
+    }
+
+    pub(super) fn play_millis(&mut self, millis: u32, kinds: &[Tasks]) -> &mut Self {
         let known = self.pool.names.len();
         self.pool.names.extend(kinds.iter().skip(known).map(|kind| NameSnapshot::blank(kind.name)));
-        for _ in 0..1_000 * seconds {
+        for _ in 0..millis {
             self.now += 1;
             self.work(kinds);
             for (number, kind) in kinds.iter().enumerate() {
@@ -250,8 +271,11 @@ impl Simulated {
         let numbers = self.runs.iter().map(|run| run.worker as u64).chain(idle);
         self.pool.detail.workers.iter_mut().zip(numbers).for_each(|(worker, number)| worker.number = number);
         for (worker, run) in self.pool.detail.workers.iter_mut().zip(&self.runs) {
-            worker.task = Some(RunningTask::blank(kinds[run.kind].name, run.age * MS));
+            let (name, tenant) =
+                (kinds[run.kind].name, kinds[run.kind].has_a_tenant.then(|| kinds[run.kind].name.into()));
+            worker.task = Some(RunningTask { tenant, ..RunningTask::blank(name, run.age * MS) });
         }
+        self.count_tenants(kinds);
         self.pool.detail.recent_run_time = kinds.iter().map(|kind| kind.run * MS).max();
         let (since_last_tick, cpu) = (std::mem::take(&mut self.news), Cpu { cores: self.cores, machine: self.machine });
         let mut sample = Sample { since_last_tick, cpu, ..Sample::of(self.pool.clone()) };
@@ -271,6 +295,20 @@ impl Simulated {
         if let Some((size, reason)) = actions.resize {
             self.pool.size = size;
             self.steps.push((self.pool.at.as_secs(), size, reason));
+        }
+    }
+
+    fn count_tenants(&mut self, kinds: &[Tasks]) {
+        self.earlier_totals.resize(self.pool.names.len(), NameTotals::default());
+        for ((kind, name), earlier) in kinds.iter().zip(&self.pool.names).zip(&mut self.earlier_totals) {
+            let (then, now) = (std::mem::replace(earlier, name.totals), name.totals);
+            self.news.tenants.extend(kind.has_a_tenant.then(|| TenantFlow {
+                name: kind.name.into(),
+                arrived: now.accepted + now.rejected - then.accepted - then.rejected,
+                refused: now.rejected - then.rejected,
+                finished: now.finished - then.finished,
+                busy: now.run_time - then.run_time,
+            }));
         }
     }
 

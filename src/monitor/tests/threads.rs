@@ -100,6 +100,14 @@ fn a_task_that_only_runs_beside_the_waiters_is_no_holder() {
 }
 
 #[test]
+fn the_last_tasks_to_finish_before_a_stall_did_not_take_turns() {
+    let mut pool = Simulated::new(4, |config| config.wait_target = 10 * MS);
+    let at_the_lock = Tasks { gap: 1, run: 5, ..hung(|_| futex(0x1000, FutexKind::Lock)) };
+    pool.play_millis(50, std::slice::from_ref(&at_the_lock)).play(6, &[Tasks { run: HUNG, ..at_the_lock }]);
+    assert_cause(&pool, Stalled, "at one lock", None);
+}
+
+#[test]
 fn a_condition_variable_that_nobody_holds_is_no_contention() {
     let shared = Tasks { seen: |_| futex(0x1000, FutexKind::Other), ..order(10, 100) };
     assert_cause(&plain(order(10, 10), shared), TasksSlowed, "a condition variable", Some(13));
