@@ -87,16 +87,16 @@ pub(super) fn take_over_capacity(
 /// False if there is no thread to enforce them, or none of the pool's threads is in this process.
 #[inline(always)]
 pub(super) fn fix_timeouts(engine: &Engine, entry: &mut Entry) -> bool {
+    if process_exit::is_left_behind(engine) {
+        return false;
+    }
     let has_timeouts = engine.limits.sizes().has_timeouts();
     entry.timeouts = if has_timeouts { engine.limits.timeouts() } else { Timeouts::NONE };
     if let Some(options) = entry.attachments.options() {
         entry.timeouts = apply_options(engine, options, entry.timeouts, entry.stamp);
     }
-    let can_enforce = || {
-        entry.timeouts == Timeouts::NONE && !has_timeouts
-            || helper::start_watchdog(engine).map_err(|error| report_watchdog(engine, error)).is_ok()
-    };
-    !process_exit::is_left_behind(engine) && can_enforce()
+    entry.timeouts == Timeouts::NONE && !has_timeouts
+        || helper::start_watchdog(engine).map_err(|error| report_watchdog(engine, error)).is_ok()
 }
 
 #[inline(never)]
@@ -135,23 +135,21 @@ fn decider(engine: &Engine) -> Decider<'_> {
 fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, caller: Caller) -> Result<(), Refused> {
     let (needs_turn, mut attempt) = (plain.is_none(), Attempt::default());
     loop {
-        let placed = match needs_turn {
-            true => engine.queue.with_turns(|turns, _| {
-                let decision = decide_in_turn(engine, turns, offered.entry(), attempt);
-                carry_out(engine, offered, decision, Some(turns))
-            }),
-            false => {
-                let decision = plain.take().unwrap_or_else(|| decider(engine).decide(engine.limits.sizes(), attempt));
-                carry_out(engine, offered, decision, None)
-            }
+        let mut turns = needs_turn.then(|| engine.queue.lock_turns());
+        let decision = match &mut turns {
+            Some(turns) => decide_in_turn(engine, turns, offered.entry(), attempt),
+            None => plain.take().unwrap_or_else(|| decider(engine).decide(engine.limits.sizes(), attempt)),
         };
-        let (decision, ride) = match placed {
-            Ok(accepted) => break announce(engine, accepted),
-            Err(unplaced) => unplaced,
-        };
-        match (decision, ride) {
-            (Decision::Refuse(reason, obstacle), _) => return Err(Refused { entry: offered.take(), reason, obstacle }),
-            (Decision::Start(why, bound), Some(Ride(turn))) => {
+        if let Decision::Queue(permit) = decision {
+            let accepted = accept(engine, offered, permit, turns.as_deref_mut());
+            drop(turns);
+            break announce(engine, accepted);
+        }
+        let rides = matches!(decision, Decision::Start(why, _) if may_ride(engine, why));
+        let turn = turns.filter(|_| rides).map(|mut turns| turns.give_turn(offered.entry(), &engine.queue.capacity));
+        match decision {
+            Decision::Refuse(reason, obstacle) => return Err(Refused { entry: offered.take(), reason, obstacle }),
+            Decision::Start(why, bound) if rides => {
                 let mut first = Some((offered.take(), turn));
                 attempt.spawn_failed |=
                     spawn::add_worker(engine, (why, bound), &mut first, caller) == Err(StartFailure::Spawn);
@@ -161,15 +159,15 @@ fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, ca
                 }
                 *offered = back.into();
             }
-            (Decision::Start(why, bound), None) => match spawn::add_worker(engine, (why, bound), &mut None, caller) {
+            Decision::Start(why, bound) => match spawn::add_worker(engine, (why, bound), &mut None, caller) {
                 Ok(()) => attempt.has_thread = engine.spawner.runs_user_code(),
                 Err(failure) => attempt.spawn_failed |= failure == StartFailure::Spawn,
             },
-            (Decision::GiveBack, _) => {
+            Decision::GiveBack => {
                 give_back_permit(engine);
                 await_starts(engine);
             }
-            (Decision::Retry | Decision::Queue(_), _) => {}
+            Decision::Retry | Decision::Queue(_) => {}
         }
     }
     if attempt.has_thread || attempt.spawn_failed && engine.state.word.load().workers() == 0 {
@@ -186,26 +184,6 @@ fn decide_in_turn(engine: &Engine, turns: &mut Turns, entry: &mut Entry, attempt
         (turns.judge(ticket, lane), Attempt { kept_for_others: turns.kept_for_others(ticket), ..attempt });
     overload::screen(engine, turns, entry, standing)
         .unwrap_or_else(|| decider(engine).decide_in_turn(standing, Obstacle::Tenant(ticket.tenant, lane), attempt))
-}
-
-/// The task is to be a new thread's first, in this turn if it needs one.
-struct Ride(Option<Turn>);
-
-/// Does the part of a decision that must happen under the turns' lock. `Ok` if the task has been queued.
-#[inline(always)]
-fn carry_out(
-    engine: &Engine,
-    offered: &mut Offered,
-    decision: Decision,
-    turns: Option<&mut Turns>,
-) -> Result<Accepted, (Decision, Option<Ride>)> {
-    match decision {
-        Decision::Queue(permit) => Ok(accept(engine, offered, permit, turns)),
-        Decision::Start(why, _) if may_ride(engine, why) => {
-            Err((decision, Some(Ride(turns.map(|turns| turns.give_turn(offered.entry(), &engine.queue.capacity))))))
-        }
-        _ => Err((decision, None)),
-    }
 }
 
 /// As in Java, a task that starts a thread overtakes the queue, except where that would be the only thread.
@@ -259,7 +237,7 @@ fn accept(engine: &Engine, offered: &mut Offered, permit: Permit, turns: Option<
             slot.into_iter().for_each(|(_, ticket, turns)| turns.close_account(ticket, &engine.queue.capacity));
             accepted.cancelled = Some(completion::remove_resolved(engine, offered.take(), Origin::Queue));
         }
-        Some((_, ticket, turns)) => turns.insert(offered.take(), ticket, false, &engine.queue.capacity),
+        Some((_, ticket, turns)) => turns.insert(offered, ticket, false, &engine.queue.capacity),
         None => engine.queue.push(offered),
     }
     accepted

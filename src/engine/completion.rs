@@ -19,7 +19,7 @@ use super::{Engine, lifecycle};
 use crate::clock::Stamp;
 use crate::event::{EventKind, PendingEvent, Routine};
 use crate::label::Outcome;
-
+use crate::queue::{Ran, Turn};
 use crate::stats::WorkerCounters;
 use crate::task::{Attachments, Body, DropReason, Ending, Entry, NameId, Task, TaskLabel, Ticket, drop_unrun};
 
@@ -133,6 +133,12 @@ impl Recorded {
         lifecycle::try_terminate(engine);
         freed
     }
+}
+
+/// Step 4. Runs wakers.
+pub(super) fn end_turn(engine: &Engine, turn: Turn, ran: Option<Ran>) {
+    let (ticket, _) = engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, ran, capacity));
+    announce_release(engine, ticket);
 }
 
 /// Wakes whoever may go on now that a task with this ticket has left the queue or ended. Runs wakers.

@@ -47,7 +47,9 @@ fn run(engine: &Engine, task: &dyn Tracked, need: Need) -> bool {
     let start_if = |is_allowed: &dyn Fn(Needs) -> bool| {
         engine.queue.with_turns(|turns, capacity| match turns.needs(id) {
             Some(needs @ (Needs::Start(first) | Needs::Room(first))) if is_allowed(needs) => {
-                Ok(turns.start(first, Holder::Inside(worker.context.clone()), capacity))
+                let mut turn = None;
+                let entry = turns.start(first, Holder::Inside(worker.context.clone()), &mut turn, capacity);
+                Ok((entry, turn.expect("it has started")))
             }
             needs => Err(needs),
         })
@@ -101,15 +103,15 @@ fn run_here(engine: &Engine, worker: &Worker, mut entry: Entry, turn: Turn) {
         return release::pass_over(engine, entry, Some(turn));
     }
     let (label, wait_nanos) = (entry.attachments.label(), now.nanos_since(entry.stamp));
-    worker.counters.count_taken(turn.ticket.name, entry.site);
+    worker.counters.count_taken(entry.name(), entry.site);
     worker.counters.record_wait(wait_nanos);
     engine.queue.capacity.release();
-    completion::announce_release(engine, turn.ticket);
+    completion::announce_release(engine, entry.ticket());
     let runner = &mut InlineRun {
         engine,
         worker,
         context: &context,
-        name: turn.ticket.name,
+        name: entry.name(),
         label,
         wait_nanos,
         timeout: entry.timeouts.run,

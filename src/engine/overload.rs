@@ -11,14 +11,12 @@ use super::{Engine, completion, helper, release, snapshot};
 use crate::clock::Stamp;
 use crate::event::EventKind;
 use crate::label::RejectReason;
-use crate::queue::{Obstacle, Standing, Turns};
+use crate::queue::{Lengths, Obstacle, Standing, Turns};
 use crate::sync::Relaxed;
 use crate::task::{DropReason, Entry};
 
 /// A forecast is taken to be too low by this factor, since a task that misses its deadline has wasted a worker.
 const DEADLINE_MARGIN: f64 = 1.1;
-/// While shedding, a task is dropped once it has waited this many times the target, and one usual run more.
-const STALE_TARGETS: f64 = 1.5;
 /// How often in each target's time a long wait is looked at, and the shortest time between looks.
 const LOOKS_PER_TARGET: u32 = 4;
 const SHORTEST_LOOK: Duration = Duration::from_millis(2);
@@ -76,18 +74,18 @@ fn forecast(engine: &Engine, turns: &mut Turns, entry: &mut Entry, standing: Sta
         if will_grow { Duration::ZERO } else { turns.expected_wait(ticket, lane, engine.limits.configured_max()) };
     let obstacle = match standing {
         Standing::Behind(obstacle @ Obstacle::Key(_)) | Standing::OverLimit(obstacle) => obstacle,
-        _ if turns.queued_by_tenant(ticket) > 0 => Obstacle::Tenant(ticket.tenant, lane),
-        Standing::Behind(obstacle) => obstacle,
-        Standing::Ready => Obstacle::Full,
+        _ => Obstacle::Tenant(ticket.tenant, lane),
     };
     let deadline = entry.attachments.deadline();
     if deadline != Stamp::NEVER {
-        let (left, (shortest, longest)) = (deadline.since(now), turns.usual_run(ticket.name, now));
-        if shortest >= left {
+        let left = deadline.since(now);
+        let is_hopeless = turns.lengths(ticket, now).shortest >= left;
+        if is_hopeless && (left.is_zero() || !wait.is_zero() || turns.may_refuse(ticket.name, now)) {
             return Some(Decision::Refuse(RejectReason::Deadline, None));
         }
-        // With a worker free, even a small chance costs nobody else anything. In a long queue, only a good one is worth it.
-        if wait.mul_f64(DEADLINE_MARGIN) + longest.min(shortest + wait) > left {
+        // With a worker free, any chance is worth taking. The longer the queue, the better the chance must be.
+        let Lengths { shortest, mean, longest } = turns.lengths(ticket, now);
+        if !wait.is_zero() && wait.mul_f64(DEADLINE_MARGIN) + longest.min(mean + wait) > left {
             return Some(Decision::Refuse(RejectReason::Deadline, Some(obstacle)));
         }
         entry.timeouts.queue = entry.timeouts.queue.at_most(left - shortest);
@@ -113,6 +111,7 @@ pub(super) fn first_look(engine: &Engine, accepted: Stamp) -> Stamp {
 /// The watchdog's part. Calls `grow` if tasks have waited long for a worker, and gives the time of its next look.
 pub(super) fn review(engine: &Engine, now: Stamp, grow: impl FnOnce()) -> Stamp {
     let Some(target) = engine.limits.shed_target() else {
+        engine.shedding.forget();
         switch_shedding(engine, false);
         return Stamp::NEVER;
     };
@@ -122,20 +121,19 @@ pub(super) fn review(engine: &Engine, now: Stamp, grow: impl FnOnce()) -> Stamp 
     }
     let (usual_run, queued) = (runs.usual.unwrap_or_default(), engine.queue.capacity.depth());
     let accepted = engine.counters.accepted();
-    let reading = Reading { at: now, target, oldest_wait: now.since(oldest), queued, accepted, usual_run };
+    // A task that is held behind one long run is no sign of overload.
+    let oldest_wait = now.since(oldest_ready).max(runs.earliest_start.min(now).since(oldest));
+    let reading = Reading { at: now, target, oldest_wait, queued, accepted, usual_run };
     let is_on = engine.shedding.review(reading);
     let is_stalled = is_on && !can_grow(engine) && now.since(runs.latest_start) > target.saturating_add(usual_run);
-    if engine.shedding.is_stalled.swap(is_stalled, Relaxed) && !is_stalled {
-        engine.blocked.wake_all(&engine.guard);
-    }
+    engine.shedding.is_stalled.store(is_stalled, Relaxed);
     switch_shedding(engine, is_on);
 
     let next = now.plus(SHORTEST_LOOK.max(target / LOOKS_PER_TARGET));
     if !is_on {
         return next.max(first_look(engine, oldest));
     }
-    let longest_wait = target.as_nanos() as f64 * STALE_TARGETS + usual_run.as_nanos() as f64;
-    let stale = engine.queue.take_stale(Stamp(now.0.saturating_sub(longest_wait as u64)));
+    let stale = engine.queue.take_stale(now, target.saturating_add(target / 2), usual_run);
     if stale.is_empty() {
         return next;
     }

@@ -73,7 +73,7 @@ pub(super) fn set_task_limits(engine: &Engine, config: &Config) -> bool {
     }
     engine.queue.with_turns(|turns, capacity| {
         turns.queued_per_key = config.limit_queued_per_key;
-        turns.set_tenant_limit(config.limit_running_per_tenant, capacity);
+        turns.set_tenant_limit(config.limit_running_per_tenant, config.max_threads, capacity);
     });
     has_new_limit
 }

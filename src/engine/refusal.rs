@@ -85,13 +85,13 @@ pub(crate) fn run_on_caller(engine: &Engine, refused: Refused) -> Result<(), Ref
 }
 
 /// Takes the task in, in place of the oldest task of the lowest priority among those that stand in its way. A hand-off
-/// queue has none, and a tenant evicts only its own.
+/// queue has none, and a tenant that has tasks waiting evicts only its own.
 pub(crate) fn evict_for(engine: &Engine, mut refused: Refused) -> Result<(), Refused> {
     while let Some(obstacle) = refused.obstacle.filter(|_| !engine.limits.sizes().is_handoff()) {
         incident::note_overload(engine, refused.entry.name(), refused.reason);
         let (ticket, lane, mut victims) = (refused.entry.ticket(), refused.entry.tag.lane(), Vec::new());
         let mut evict = |turns: &mut Turns, obstacle| {
-            let entry = engine.queue.evict(turns, obstacle);
+            let entry = engine.queue.evict(turns, obstacle, ticket.name);
             entry
                 .and_then(|entry| completion::remove_from_queue(engine, entry, DropReason::Evicted))
                 .map(|it| victims.push(it))
@@ -109,7 +109,9 @@ pub(crate) fn evict_for(engine: &Engine, mut refused: Refused) -> Result<(), Ref
         let Err(again) = admission::offer(engine, entry, Caller::MayBlock) else { return Ok(()) };
         refused = again;
         // A full queue has something to evict, if only a task that is on its way. These may have nothing.
-        if refused.reason == RejectReason::Overloaded || matches!(refused.obstacle, Some(Obstacle::Tenant(..))) {
+        if matches!(refused.reason, RejectReason::Overloaded | RejectReason::Deadline)
+            || matches!(refused.obstacle, Some(Obstacle::Tenant(..)))
+        {
             break;
         }
         if engine.queue.is_empty() {

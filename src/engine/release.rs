@@ -10,8 +10,7 @@ const CHUNKS_AT_ONCE: usize = 64;
 
 /// Ends a turn, for a thread that will not look for the next task itself. Runs user code.
 pub(super) fn pass_on(engine: &Engine, turn: Turn, ran: Option<Ran>) {
-    engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, ran, capacity));
-    completion::announce_release(engine, turn.ticket);
+    completion::end_turn(engine, turn, ran);
     spawn::start_for_backlog(engine, 0);
 }
 

@@ -235,8 +235,7 @@ fn start_at_once(
     engine.notify(events);
     if let Some((cancelled, turn)) = cancelled {
         if let Some(turn) = turn {
-            engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, None, capacity));
-            completion::announce_release(engine, turn.ticket);
+            completion::end_turn(engine, turn, None);
         }
         completion::finish(engine, *cancelled, Disposal::Drop);
     }

@@ -32,22 +32,18 @@ pub(crate) fn offer_spinning(engine: &Engine, refused: Refused) -> Result<(), Re
     refused.map_or(Ok(()), Err)
 }
 
-/// Blocks until the task is taken, waiting cannot help, or its own deadline or this one passes. That is asked for after each wake-up.
+/// Blocks until the task is taken, waiting cannot help, or the deadline passes. That is asked for after each wake-up.
 pub(crate) fn offer_blocking(
     engine: &Engine,
     mut refused: Refused,
     deadline: impl Fn() -> Deadline,
 ) -> Result<(), Refused> {
     let Some(obstacle) = refused.obstacle else { return Err(refused) };
-    let mut submitter = engine.blocked.join(obstacle, Kind::Thread, &engine.guard);
+    let mut submitter =
+        engine.blocked.join((obstacle, Kind::Thread), refused.entry.attachments.deadline(), &engine.guard);
     let _held =
         engine.counters.rare().callers.hold_this_thread(HeldBy::Block, refused.entry.name(), refused.entry.site);
     let _call = PoolCall::Block.enter();
-    let of_task = match refused.entry.attachments.deadline() {
-        Stamp::NEVER => Deadline::Never,
-        at => Deadline::after(at.since(Stamp::now())),
-    };
-    let deadline = || deadline().min(of_task);
     let _wait = RunContext::begin_wait(|| Wait::Room(engine.id));
     if engine.limits.capacity() >= SHORTEST_QUEUE_TO_NAP_FOR && submitter.prepare_to_nap() && !engine.queue.is_empty() {
         nap(deadline().remaining().min(NAP));
@@ -56,7 +52,7 @@ pub(crate) fn offer_blocking(
         refused = again;
     }
     loop {
-        if submitter.listen(Waiter::this_thread()) || !engine.state.word.load().is_running() {
+        if listen(engine, &submitter, Waiter::this_thread()) {
             let Err(again) = offer(engine, refused.entry, Caller::MayBlock) else { return Ok(()) };
             refused = again;
             let Some(obstacle) = refused.obstacle else { return Err(refused) };
@@ -75,6 +71,15 @@ pub(crate) fn offer_blocking(
     }
 }
 
+/// Has `waiter` woken when it is worth trying again. True if it should try now: it is first, or will be refused for good.
+fn listen(engine: &Engine, submitter: &Submitter<'_>, waiter: Waiter) -> bool {
+    let (is_first, look_at) = (submitter.listen(waiter), submitter.next_look());
+    if look_at != Stamp::NEVER && helper::start_watchdog(engine).is_ok() {
+        helper::look_by(engine, look_at);
+    }
+    is_first || submitter.is_overdue() || !engine.state.word.load().is_running()
+}
+
 /// Waits for room without ever blocking the thread that polls it.
 pub(crate) async fn offer_when_room(engine: &Engine, entry: Entry) -> Result<(), Refused> {
     Budget::default().spend().await;
@@ -84,7 +89,7 @@ pub(crate) async fn offer_when_room(engine: &Engine, entry: Entry) -> Result<(),
         .blocked
         .line_with(Kind::Future, Some((entry.ticket(), entry.tag.lane())))
         .or(needs_first_thread.then_some(Obstacle::Full));
-    let mut entry = Some(entry);
+    let (deadline, mut entry) = (entry.attachments.deadline(), Some(entry));
     let attempt = |entry: &mut Option<_>| match offer(engine, entry.take().expect("it came back"), Caller::MustNotBlock)
     {
         Err(Refused { entry: back, obstacle: Some(obstacle), .. }) => {
@@ -97,7 +102,7 @@ pub(crate) async fn offer_when_room(engine: &Engine, entry: Entry) -> Result<(),
         Ok(answer) => return answer,
         Err(obstacle) => obstacle,
     };
-    let submitter = engine.blocked.join(obstacle, Kind::Future, &engine.guard);
+    let submitter = engine.blocked.join((obstacle, Kind::Future), deadline, &engine.guard);
     if needs_first_thread && is_first_thread_refused(engine).await {
         return Err(Refused { entry: entry.expect("it came back"), reason: RejectReason::SpawnFailed, obstacle: None });
     } else if !needs_first_thread
@@ -119,7 +124,9 @@ async fn is_first_thread_refused(engine: &Engine) -> bool {
 pub(crate) async fn when_room<T>(engine: &Engine, mut attempt: impl FnMut() -> Result<T, Obstacle>) -> T {
     match engine.blocked.line_with(Kind::Feeder, None).map_or_else(&mut attempt, Err) {
         Ok(answer) => answer,
-        Err(obstacle) => retry(engine, engine.blocked.join(obstacle, Kind::Feeder, &engine.guard), attempt).await,
+        Err(obstacle) => {
+            retry(engine, engine.blocked.join((obstacle, Kind::Feeder), Stamp::NEVER, &engine.guard), attempt).await
+        }
     }
 }
 
@@ -129,7 +136,7 @@ async fn retry<T>(
     mut attempt: impl FnMut() -> Result<T, Obstacle>,
 ) -> T {
     loop {
-        if submitter.listen(Waiter::this_future().await) || !engine.state.word.load().is_running() {
+        if listen(engine, &submitter, Waiter::this_future().await) {
             match attempt() {
                 Ok(answer) => return answer,
                 Err(obstacle) if submitter.move_behind(obstacle) => continue,

@@ -40,7 +40,8 @@ fn look(engine: &Engine, now: Stamp) -> Stamp {
     let runs = interrupt_overdue_runs(engine, now);
     // `expire` comes before `review`, since it takes the locks that make new tasks visible (rule 2 in `parts::alarm`).
     let queued = expire(engine, now).min(overload::review(engine, now, || grow(engine)));
-    runs.min(queued).min(review_earlier_runs(engine, now)).min(retry_start(engine, now))
+    let waiting = queued.min(engine.blocked.wake_due(now, &engine.guard));
+    runs.min(waiting).min(review_earlier_runs(engine, now)).min(retry_start(engine, now))
 }
 
 fn interrupt_overdue_runs(engine: &Engine, now: Stamp) -> Stamp {

@@ -219,7 +219,7 @@ macro_rules! task_options {
         /// Says when the result stops being of use. Judging by the queue and by recent runs of its name, a task that cannot
         /// end by then meets the rejection policy, as [`Deadline`](crate::RejectReason::Deadline). If that becomes so while
         /// it waits, it is dropped as [`Expired`](crate::JoinError::Expired). If it is running then, it is
-        /// [interrupted](crate::current), as by a run timeout.
+        /// [interrupted](crate::current), as by a run timeout, unless it is its caller that runs it.
         ///
         /// ```
         /// use std::time::{Duration, Instant};

@@ -13,12 +13,21 @@ impl PassedOver {
     /// The priority to serve among those that are waiting, if any is. Records the choice.
     #[inline(always)]
     pub(super) fn next(&mut self, is_waiting: [bool; LANES]) -> Option<usize> {
-        let overdue = (1..LANES).find(|&lane| is_waiting[lane] && self.0[lane] >= PATIENCE);
-        let chosen = overdue.or_else(|| is_waiting.iter().position(|&is_waiting| is_waiting));
+        let chosen = self.overdue(is_waiting).or_else(|| is_waiting.iter().position(|&is_waiting| is_waiting));
+        self.record(chosen, is_waiting);
+        chosen
+    }
+
+    #[inline(always)]
+    pub(super) fn overdue(self, is_waiting: [bool; LANES]) -> Option<usize> {
+        (1..LANES).find(|&lane| is_waiting[lane] && self.0[lane] >= PATIENCE)
+    }
+
+    #[inline(always)]
+    pub(super) fn record(&mut self, chosen: Option<usize>, is_waiting: [bool; LANES]) {
         for (lane, count) in self.0.iter_mut().enumerate().take(LANES).skip(1) {
             *count = if is_waiting[lane] && chosen != Some(lane) { count.saturating_add(1) } else { 0 };
         }
-        chosen
     }
 
     #[inline]

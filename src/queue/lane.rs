@@ -92,7 +92,8 @@ impl Head {
 }
 
 impl Lane {
-    #[inline(always)]
+    /// Apart from its callers, so that the compiler has room to copy the entry straight into its place.
+    #[inline(never)]
     pub(super) fn push(&self, offered: &mut Offered) {
         let mut tail = self.tail.state.lock();
         let look_at = offered.entry().first_look();

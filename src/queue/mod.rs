@@ -1,7 +1,8 @@
 //! Where accepted tasks wait for a worker.
 //!
 //! A plain task goes through the [`Lane`] for its priority, which is fast, and can find nothing in its middle. A task that
-//! must be found again waits in the [`Turns`]. Both kinds are numbered by their permits, and leave in that order.
+//! must be found again waits in the [`Turns`]. Both kinds are numbered by their permits, and leave in that order
+//! unless the pool has tenants.
 //!
 //! A task that is withdrawn from a lane gives up its capacity at once, and leaves a *tombstone*, which is dropped when a
 //! worker or a walk comes to it. No lock is held for more than a chunk of entries.
@@ -14,15 +15,18 @@ mod tests;
 mod turns;
 mod walk;
 
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub(crate) use capacity::Capacity;
 use fairness::PassedOver;
 use lane::Lane;
-pub(crate) use turns::{Holder, Needs, Ran, Standing, Turn, Turns};
+pub(crate) use turns::{Holder, Lengths, Needs, Ran, Standing, Turn, Turns};
 pub(crate) use walk::Walk;
 
-use crate::sync::{Acquire, AtomicBool, AtomicI64, AtomicU64, BriefLock, CachePadded, Mutex, Release, SeqCst};
+use crate::sync::{
+    Acquire, AtomicBool, AtomicI64, AtomicU64, BriefGuard, BriefLock, CachePadded, Mutex, Release, SeqCst,
+};
 use crate::task::{Entry, Key, NameId, Offered, Permit, Position, Priority, Ticket};
 
 const LANES: usize = 3;
@@ -59,6 +63,38 @@ pub(crate) struct TaskQueue {
     sweep: Mutex<Walk>,
 }
 
+/// Shows the workers what goes next, as it is dropped.
+pub(crate) struct LockedTurns<'a> {
+    turns: BriefGuard<'a, Turns>,
+    queue: &'a TaskQueue,
+}
+
+impl Deref for LockedTurns<'_> {
+    type Target = Turns;
+
+    #[inline(always)]
+    fn deref(&self) -> &Turns {
+        &self.turns
+    }
+}
+
+impl DerefMut for LockedTurns<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Turns {
+        &mut self.turns
+    }
+}
+
+impl Drop for LockedTurns<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.turns.refresh_next(|lane, rank| {
+            rank.inspect(|_| self.queue.note_lane(lane));
+            self.queue.first_ready[lane].store(rank.map_or(0, |rank| rank.0 + 1), Release);
+        });
+    }
+}
+
 impl TaskQueue {
     #[inline(always)]
     pub(crate) fn push(&self, offered: &mut Offered) {
@@ -74,16 +110,15 @@ impl TaskQueue {
         }
     }
 
-    /// Lends the turns under their lock, so `change` must run no user code.
+    /// No user code may run while they are locked.
+    #[inline(always)]
+    pub(crate) fn lock_turns(&self) -> LockedTurns<'_> {
+        LockedTurns { turns: self.turns.lock(), queue: self }
+    }
+
     #[inline]
     pub(crate) fn with_turns<T>(&self, change: impl FnOnce(&mut Turns, &Capacity) -> T) -> T {
-        let mut turns = self.turns.lock();
-        let result = change(&mut turns, &self.capacity);
-        turns.refresh_next(|lane, rank| {
-            rank.inspect(|_| self.note_lane(lane));
-            self.first_ready[lane].store(rank.map_or(0, |rank| rank.0 + 1), Release);
-        });
-        result
+        change(&mut self.lock_turns(), &self.capacity)
     }
 
     #[inline(always)]
@@ -110,13 +145,10 @@ impl TaskQueue {
 
     #[inline(never)]
     fn pop_with_turn(&self, lane: usize, seen: Permit, worker: Option<u64>, turn: &mut Option<Turn>) -> Option<Entry> {
-        self.with_turns(|turns, capacity| {
-            let (_, id) = turns.next[lane].filter(|(rank, _)| *rank <= seen || self.lanes[lane].is_empty())?;
-            let (entry, its_turn) =
-                turns.start_next(lane, id, worker.map_or(Holder::Unknown, Holder::Worker), capacity);
-            *turn = Some(its_turn);
-            Some(entry)
-        })
+        let mut turns = self.lock_turns();
+        let (_, id) = turns.next[lane].filter(|(rank, _)| *rank <= seen || self.lanes[lane].is_empty())?;
+        turns.note_next(lane, id);
+        Some(turns.start(id, worker.map_or(Holder::Unknown, Holder::Worker), turn, &self.capacity))
     }
 
     /// The priority that is due. Another worker may empty it first.
@@ -147,10 +179,10 @@ impl TaskQueue {
         if self.uses_priorities.load(SeqCst) { 0..LANES } else { NORMAL..NORMAL + 1 }
     }
 
-    /// Takes out the oldest entry of the lowest priority among those that are part of `obstacle`.
-    pub(crate) fn evict(&self, turns: &mut Turns, obstacle: Obstacle) -> Option<Entry> {
+    /// Takes out the oldest entry of the lowest priority among those that are part of `obstacle` for a task called `name`.
+    pub(crate) fn evict(&self, turns: &mut Turns, obstacle: Obstacle, name: NameId) -> Option<Entry> {
         (0..LANES).rev().find_map(|lane| {
-            let oldest = turns.oldest(lane, obstacle);
+            let oldest = turns.oldest(lane, obstacle, name);
             let is_older = |entry: &Entry| oldest.is_none_or(|(permit, _)| entry.tag.permit() < permit);
             let plain = (obstacle == Obstacle::Full).then(|| self.lanes[lane].pop_if(is_older)).flatten();
             plain.or_else(|| turns.remove(oldest?.1, &self.capacity))
@@ -160,7 +192,7 @@ impl TaskQueue {
     /// Takes out the oldest entry that is not in a lane, of any priority.
     pub(crate) fn remove_oldest_held(&self) -> Option<Entry> {
         self.with_turns(|turns, capacity| {
-            let (_, id) = (0..LANES).filter_map(|lane| turns.oldest(lane, Obstacle::Full)).min()?;
+            let (_, id) = (0..LANES).filter_map(|lane| turns.oldest(lane, Obstacle::Full, NameId::UNNAMED)).min()?;
             turns.remove(id, capacity)
         })
     }
@@ -169,7 +201,7 @@ impl TaskQueue {
     pub(crate) fn adopt(&self, turns: &mut Turns, entry: Entry) {
         let ticket = Ticket { name: entry.name(), key: None, tenant: None };
         match entry.relocate(Position::Slot(turns.next_id())) {
-            true => turns.insert(entry, ticket, true, &self.capacity),
+            true => turns.insert(&mut entry.into(), ticket, true, &self.capacity),
             false => self.count_tombstones(-1),
         }
     }

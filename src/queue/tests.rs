@@ -24,7 +24,7 @@ fn ticket(key: Option<u64>) -> Ticket {
 fn add_keyed(queue: &TaskQueue, key: Option<u64>, priority: Priority) -> Permit {
     let entry = entry(queue, priority, Timeout::NONE);
     let permit = entry.tag.permit();
-    queue.with_turns(|turns, capacity| turns.insert(entry, ticket(key), false, capacity));
+    queue.with_turns(|turns, capacity| turns.insert(&mut entry.into(), ticket(key), false, capacity));
     permit
 }
 
@@ -40,7 +40,7 @@ fn an_eviction_goes_straight_to_its_victim_among_many_keys_or_many_tasks_of_one(
         (0..BACKLOG).for_each(|number| _ = add_keyed(&queue, Some(number % keys), Priority::Normal));
         for obstacle in [Obstacle::Key(Key::of(0_u64)), Obstacle::Name(NAME), Obstacle::Full] {
             let lowest = add_keyed(&queue, Some(0), Priority::Low);
-            let (victim, visits) = visited_by(|| queue.with_turns(|turns, _| queue.evict(turns, obstacle)));
+            let (victim, visits) = visited_by(|| queue.with_turns(|turns, _| queue.evict(turns, obstacle, NAME)));
             assert!(victim.unwrap().tag.permit() == lowest && visits < 32, "{visits} visits for {obstacle:?}");
         }
     }
@@ -53,9 +53,9 @@ fn a_task_that_was_numbered_before_an_eviction_finds_its_place_from_the_end() {
     let new = entry(&queue, Priority::Normal, Timeout::NONE);
     // So that the victim's successor is ranked after the new task.
     queue.capacity.take_unlimited();
-    queue.with_turns(|turns, _| queue.evict(turns, Obstacle::Full)).unwrap();
+    queue.with_turns(|turns, _| queue.evict(turns, Obstacle::Full, NAME)).unwrap();
     let (_, visits) =
-        visited_by(|| queue.with_turns(|turns, capacity| turns.insert(new, ticket(None), false, capacity)));
+        visited_by(|| queue.with_turns(|turns, capacity| turns.insert(&mut new.into(), ticket(None), false, capacity)));
     assert!(visits < 32, "{visits}");
 }
 
@@ -75,20 +75,20 @@ fn an_adopted_task_joins_its_names_line_though_the_names_oldest_task_is_behind_a
 /// Serves `runs` tasks on one worker with no clock. `tenants` gives, before each run, the tenants that then send a task,
 /// and a run of a tenant's takes as many milliseconds as its number. Gives the time that each has had.
 fn time_by_tenant(runs: u64, tenants: impl Fn(u64) -> Vec<u64>) -> std::collections::BTreeMap<u64, u64> {
-    let (queue, mut times, mut numbers) = (TaskQueue::default(), std::collections::BTreeMap::new(), Vec::new());
+    let (queue, mut times) = (TaskQueue::default(), std::collections::BTreeMap::new());
     queue.with_turns(|turns, _| turns.begin_measuring(Vec::new()));
     for run in 0..runs {
         for number in tenants(run) {
             let (tenant, entry) = (Tenant::of(number), entry(&queue, Priority::Normal, Timeout::NONE));
-            numbers.push((tenant.key, number));
             queue.with_turns(|turns, capacity| {
                 turns.open_account(&tenant);
-                turns.insert(entry, Ticket { tenant: Some(tenant.key), ..ticket(None) }, false, capacity);
+                turns.insert(&mut entry.into(), Ticket { tenant: Some(tenant.key), ..ticket(None) }, false, capacity);
             });
         }
         let mut turn = None;
-        let turn = queue.pop(None, &mut turn).and(turn).unwrap();
-        let number = numbers.iter().rfind(|(key, _)| Some(*key) == turn.ticket.tenant).unwrap().1;
+        let turn = queue.pop(Some(1), &mut turn).and(turn).unwrap();
+        let tenant = queue.with_turns(|turns, _| turns.tenants_by_worker())[0].1;
+        let number: u64 = tenant.to_string().parse().unwrap();
         let ran = Ran { at: Stamp(0), nanos: number % 1_000 * 1_000_000 };
         queue.with_turns(|turns, capacity| turns.end_turn(turn, Some(ran), capacity));
         *times.entry(number.min(1_000)).or_default() += number % 1_000;

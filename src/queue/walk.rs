@@ -1,6 +1,7 @@
 //! Looking through the queue a chunk at a time: to list tasks, to free tombstones, and to find what has expired.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::lane::Entries;
 use super::{LANES, TaskQueue};
@@ -112,24 +113,23 @@ impl TaskQueue {
         Overdue { expired, is_any_urgent, next_look: next.min(in_turns.err().unwrap_or(now)) }
     }
 
-    /// Takes out some of the tasks in the turns that were accepted before `cutoff`. Those of maps and scopes stay, since
-    /// their submitters wait for them however long it takes.
-    pub(crate) fn take_stale(&self, cutoff: Stamp) -> Vec<Entry> {
-        self.with_turns(|turns, capacity| {
-            let mut stale = Vec::new();
-            for first in turns.oldest_of_each() {
-                let mut next = Some(first);
-                for _ in 0..BATCH {
-                    let older = |id| Some(id).zip(turns.describe(id).filter(|(entry, ..)| entry.stamp < cutoff));
-                    let Some((id, (entry, _, after))) = next.and_then(older) else { break };
-                    next = after;
-                    if !entry.tag.is_in_batch() {
-                        stale.extend(turns.remove(id, capacity));
-                    }
+    /// Takes out some of the tasks in the turns that have waited longer than `patience` and one run. That is the pool's
+    /// `usual_run`, or their name's if it is longer. Those of maps and scopes stay: their submitters wait however long it takes.
+    pub(crate) fn take_stale(&self, now: Stamp, patience: Duration, usual_run: Duration) -> Vec<Entry> {
+        let (firsts, mut stale) = (self.turns.lock().oldest_of_each(), Vec::new());
+        for first in firsts {
+            let (mut turns, mut next) = (self.lock_turns(), Some(first));
+            for _ in 0..BATCH {
+                let Some((id, (entry, _, after))) = next.and_then(|id| Some((id, turns.describe(id)?))) else { break };
+                let run = usual_run.max(Duration::from_nanos(turns.mean_run_nanos(entry.name())));
+                let is_stale = now.since(entry.stamp) > patience.saturating_add(run);
+                next = after.filter(|_| is_stale);
+                if is_stale && !entry.tag.is_in_batch() {
+                    stale.extend(turns.remove(id, &self.capacity));
                 }
             }
-            stale
-        })
+        }
+        stale
     }
 
     /// Takes out every tombstone.

@@ -8,6 +8,8 @@ use super::{Mutex, MutexGuard};
 
 const TRIES_BEFORE_PARKING: usize = 3;
 
+pub(crate) type BriefGuard<'a, T> = MutexGuard<'a, T>;
+
 #[derive(Default)]
 pub(crate) struct BriefLock<T>(Mutex<T>);
 

@@ -7,7 +7,7 @@ pub(crate) use parking_lot::{Mutex, MutexGuard};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, fence};
 pub(crate) use std::thread::{self, JoinHandle, Thread, yield_now};
 
-pub(crate) use super::brief_lock::BriefLock;
+pub(crate) use super::brief_lock::{BriefGuard, BriefLock};
 pub(crate) use super::counter::counter_nanos;
 pub(crate) use super::spin::{note_long_run, spin_at, spin_until};
 

@@ -168,7 +168,7 @@ impl Entry {
         self.tag.name()
     }
 
-    /// Only before it begins to wait.
+    /// Not while it waits, since its attachments may then be elsewhere.
     #[inline(always)]
     pub(crate) fn ticket(&self) -> Ticket {
         self.attachments.ticket(self.name())

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use futures_lite::future::block_on;
 use glasspool::{JoinError, Queue, RejectReason, Rejection, TaskBuilder, ThreadPool, current};
 
 use crate::reason;
-use crate::rig::{at_rest, fixed, join, occupy, sized};
+use crate::rig::{Polled, at_rest, blocked_submitter, fixed, join, join_thread, occupy, sized};
 use crate::support::{GUARD, eventually};
 
 /// The length of a run, which is the subject here.
@@ -42,8 +43,7 @@ fn a_deadline_shorter_than_its_names_runs_is_refused_until_that_knowledge_is_old
     learn(&pool);
     assert_eq!(reason(within(&pool, RUN / 2).execute(|| ())), RejectReason::Deadline);
     pool.task("lookup").deadline(Instant::now() + RUN / 2).execute(|| ()).unwrap();
-    within(&pool, GUARD).execute(|| ()).unwrap();
-    eventually("one is tried again", || within(&pool, RUN / 50).execute(|| ()).is_ok());
+    eventually("one is tried again", || within(&pool, RUN / 2).execute(|| ()).is_ok());
 }
 
 #[test]
@@ -96,9 +96,14 @@ fn a_run_is_interrupted_at_its_deadline_and_no_earlier_also_inside_its_waiter() 
 }
 
 #[test]
-fn a_blocked_submitter_gives_up_at_the_deadline() {
+fn a_thread_a_future_and_a_map_that_wait_for_room_give_up_at_the_deadline_wherever_they_stand() {
     let pool = fixed(1).queue(Queue::Handoff).rejection(Rejection::Block(Duration::MAX)).build().unwrap();
     let gate = occupy(&pool, 1);
-    within(&pool, RUN).execute(|| ()).unwrap_err();
+    let (ahead, mut future_ahead) = (blocked_submitter(&pool), Polled::pending(pool.execute_when_room(|| ())));
+    assert_eq!(reason(within(&pool, RUN).execute(|| ())), RejectReason::Deadline);
+    assert_eq!(reason(block_on(within(&pool, RUN).execute_when_room(|| ()))), RejectReason::Deadline);
+    assert_eq!(Vec::from_iter(within(&pool, RUN).map(0..3, |n| n).map(|item| item.is_err())), [true; 3]);
+    assert!(future_ahead.poll().is_pending());
     gate.open();
+    join_thread(ahead).unwrap();
 }

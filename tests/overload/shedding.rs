@@ -89,19 +89,27 @@ fn a_pool_that_can_grow_does_so_and_sheds_nothing() {
 
 #[test]
 fn only_those_who_would_wait_long_are_refused() {
-    // One worker is left to the others, so the pool is not stalled.
-    let (pool, gate) = (shedding(fixed(2).queue(Queue::Unbounded).limit_running_per_tenant(1)), Gate::default());
-    let flood = || pool.task("request").tenant("flood");
-    flood().execute(|| std::thread::sleep(TARGET)).unwrap();
-    flood().execute(gate.task()).unwrap();
-    eventually("the flood is refused", || {
-        flood().execute(|| ()).is_err_and(|it| it.reason() == RejectReason::Overloaded)
-    });
+    let pool = shedding(fixed(2).queue(Queue::Unbounded).limit_running_per_tenant(1));
+    let flood = || pool.task("request").tenant("flood").execute(|| std::thread::sleep(TARGET));
+    eventually("the flood is refused", || flood().is_err_and(|it| it.reason() == RejectReason::Overloaded));
     for task in [pool.task("request").tenant("other"), pool.task("request").priority(Priority::Low)] {
         task.execute(|| ()).unwrap();
     }
+    pool.shutdown_now();
+}
+
+#[test]
+fn a_task_that_is_held_behind_one_long_run_is_no_overload() {
+    let (pool, gate) = (shedding(fixed(2)), Gate::default());
+    pool.task("long").key(1).execute(gate.task()).unwrap();
+    gate.await_arrivals(1);
+    let held = pool.task("long").key(1).submit(|| 7).unwrap();
+    eventually("it has waited long", || {
+        _ = pool.submit(|| ()).map(join);
+        pool.stats().oldest_queued > Duration::from_millis(1_500)
+    });
     gate.open();
-    at_rest(&pool);
+    assert_eq!(join(held), Ok(7));
 }
 
 #[test]

@@ -203,3 +203,71 @@ fn a_long_name_is_cut_between_characters_and_still_tells_tenants_apart() {
     assert_eq!(pool.running_tasks()[0].tenant, Some("é".repeat(31)));
     gates.iter().for_each(Gate::open);
 }
+
+#[test]
+fn a_key_passes_to_another_tenant_when_its_first_task_is_cancelled() {
+    for next in [Some("two"), None] {
+        let pool = fixed(1).build().unwrap();
+        let gate = occupy(&pool, "other");
+        let first = of(&pool, "one").key(7).submit(|| ()).unwrap();
+        let second = next.into_iter().fold(pool.task("request"), TaskBuilder::tenant).key(7).submit(|| 2).unwrap();
+        assert!(first.cancel());
+        assert_eq!((pool.stats().queued, pool.stats().held), (1, 0));
+        gate.open();
+        assert_eq!(join(second), Ok(2));
+    }
+}
+
+#[test]
+fn a_task_with_no_tenant_is_not_passed_by_newcomers_nor_in_debt_for_an_earlier_run() {
+    let (pool, order) = (fixed(1).build().unwrap(), Log::default());
+    of(&pool, "first").execute(|| ()).unwrap();
+    pool.execute(|| std::thread::sleep(Duration::from_millis(50))).unwrap();
+    at_rest(&pool);
+    let gate = occupy(&pool, "other");
+    for number in 0..20 {
+        let task = if number == 5 { pool.task("request") } else { pool.task("request").tenant(number) };
+        task.execute(order.task(if number == 5 { 'x' } else { 'n' })).unwrap();
+    }
+    gate.open();
+    assert_eq!(letters(&order, &pool).find('x'), Some(5));
+}
+
+#[test]
+fn a_tenant_that_waits_for_its_share_gets_it_when_others_leave_though_its_own_tasks_are_stuck() {
+    let (pool, stuck) = (fixed(2).queue(Queue::Bounded(3)).build().unwrap(), Gate::default());
+    (0..2).for_each(|_| of(&pool, "acme").key(1).execute(stuck.task()).unwrap());
+    let gate = occupy(&pool, "other");
+    of(&pool, "other").execute(|| ()).unwrap();
+    let mut future = Box::pin(of(&pool, "acme").submit_when_room(|| 7));
+    assert!(block_on(poll_once(&mut future)).is_none());
+    gate.open();
+    assert_eq!(join(block_on(future).unwrap()), Ok(7));
+    stuck.open();
+}
+
+#[test]
+fn a_tenant_at_its_limit_does_not_starve_its_own_low_priorities() {
+    let (pool, order) = (fixed(3).limit_running_per_tenant(1).build().unwrap(), Log::default());
+    let gate = occupy(&pool, "acme");
+    of(&pool, "acme").priority(Priority::Low).execute(order.task('l')).unwrap();
+    for _ in 0..40 {
+        let (own, note) = (pool.clone(), order.task('h'));
+        // Another worker looks at the queue during each run.
+        of(&pool, "acme").priority(Priority::High).execute(move || _ = (note(), own.submit(|| ()).map(join))).unwrap();
+    }
+    gate.open();
+    assert_eq!(letters(&order, &pool).find('l'), Some(16));
+}
+
+#[test]
+fn a_flood_leaves_room_under_a_names_limit_too() {
+    let pool = fixed(1).limit_queued("request", 8).build().unwrap();
+    let gate = occupy(&pool, "flood");
+    let taken = |tenant| (0..).take_while(|_| of(&pool, tenant).execute(|| ()).is_ok()).count();
+    assert_eq!([taken("flood"), taken("second")], [4, 2]);
+    pool.task("unlimited").tenant("flood").priority(Priority::Low).execute(|| ()).unwrap();
+    of(&pool, "flood").rejection(Rejection::DiscardOldest).execute(|| ()).unwrap();
+    assert_eq!((pool.stats().task("request").unwrap().queued, pool.stats().evicted), (6, 1));
+    gate.open();
+}

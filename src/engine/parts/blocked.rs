@@ -11,6 +11,10 @@
 //! Each [`Obstacle`] has lines of its own, so that a submitter who is over a limit holds up nobody else. Threads and
 //! futures stand apart too, or a thread could block behind a future that only it can poll. So do the feeders of scopes, for
 //! which a thread may block.
+//!
+//! A tenant's share grows whenever any other's task leaves, and a forecast changes with time alone. So besides being woken
+//! by its tenant's own tasks, the head of a tenant's line is woken at intervals, by the watchdog. That also wakes a submitter
+//! whose task's deadline has passed, wherever it stands.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -26,6 +30,7 @@ use crate::task::{Priority, Ticket};
 
 /// The most waiters that are visited under one hold of the lock.
 const BATCH: usize = 64;
+const TENANTS_RETRY: Duration = Duration::from_millis(20);
 /// A wait that is shorter than this was hardly more than the switch between two threads.
 const SHORT_WAIT: Duration = Duration::from_micros(100);
 
@@ -53,6 +58,10 @@ pub(crate) struct BlockedSubmitters {
 struct Lines {
     /// By line and then by arrival. A waiter is taken out to be woken, and put back when it listens again.
     waiting: BTreeMap<(Line, u64), Option<Waiter>>,
+    /// Those whose task has a deadline that has not been seen to pass.
+    by_deadline: BTreeMap<(Stamp, u64), Line>,
+    /// When the heads of the tenants' lines are next woken.
+    tenants_retry_at: Stamp,
     last_id: u64,
     /// The sum of the stamps at which they began to wait, which spares a scrape a visit to each.
     began_nanos: u128,
@@ -138,6 +147,34 @@ impl BlockedSubmitters {
         }
     }
 
+    /// The watchdog's part. Gives the time of its next look. Runs wakers.
+    pub(crate) fn wake_due(&self, now: Stamp, guard: &PanicGuard) -> Stamp {
+        let mut lines = self.lines.lock();
+        let overdue = |lines: &mut Lines| {
+            let ((_, id), line) = lines.by_deadline.first_entry().filter(|first| first.key().0 <= now)?.remove_entry();
+            Some(lines.waiting.get_mut(&(line, id))?.take())
+        };
+        let waiters = Vec::from_iter(std::iter::from_fn(|| overdue(&mut lines)).take(BATCH));
+        let next_deadline = lines.by_deadline.first_key_value().map_or(Stamp::NEVER, |((at, _), _)| *at);
+        // The lines of tenants come last.
+        let first_of_tenants = (Obstacle::Tenant(None, 0), Kind::Thread);
+        let has_tenants = lines.waiting.last_key_value().is_some_and(|((line, _), _)| *line >= first_of_tenants);
+        let is_retry_due = has_tenants && lines.tenants_retry_at <= now;
+        if is_retry_due {
+            lines.tenants_retry_at = now.plus(TENANTS_RETRY);
+        }
+        let next = next_deadline.min(if has_tenants { lines.tenants_retry_at } else { Stamp::NEVER });
+        drop(lines);
+        wake(waiters, guard);
+        let mut after = is_retry_due.then_some((first_of_tenants, 0));
+        while let Some(place) = after {
+            let head = self.lines.lock().waiting.range_mut(place..).next().map(|((line, _), it)| (*line, it.take()));
+            after = head.as_ref().map(|(line, _)| (*line, u64::MAX));
+            wake(head.map(|(_, waiter)| waiter), guard);
+        }
+        next
+    }
+
     /// The line in which earlier waiters of this kind stand that a new one, for a task with this ticket and
     /// priority, must not overtake.
     pub(crate) fn line_with(&self, kind: Kind, task: Option<(Ticket, usize)>) -> Option<Obstacle> {
@@ -156,10 +193,11 @@ impl BlockedSubmitters {
         (lines.waiting.len(), lines.past_waits + current)
     }
 
-    pub(crate) fn join<'a>(&'a self, obstacle: Obstacle, kind: Kind, guard: &'a PanicGuard) -> Submitter<'a> {
+    /// `deadline` is that of the task.
+    pub(crate) fn join<'a>(&'a self, line: Line, deadline: Stamp, guard: &'a PanicGuard) -> Submitter<'a> {
         let mut lines = self.lines.lock();
         lines.last_id += 1;
-        let submitter = Submitter { all: self, guard, line: (obstacle, kind), id: lines.last_id, since: Stamp::now() };
+        let submitter = Submitter { all: self, guard, line, id: lines.last_id, since: Stamp::now(), deadline };
         lines.began_nanos += u128::from(submitter.since.0);
         submitter.enter_line(&mut lines);
         submitter
@@ -173,9 +211,20 @@ pub(crate) struct Submitter<'a> {
     line: Line,
     id: u64,
     since: Stamp,
+    deadline: Stamp,
 }
 
 impl Submitter<'_> {
+    /// When the watchdog must look on its account.
+    pub(crate) fn next_look(&self) -> Stamp {
+        let is_of_tenant = matches!(self.line.0, Obstacle::Tenant(..));
+        self.deadline.min(if is_of_tenant { Stamp::now().plus(TENANTS_RETRY) } else { Stamp::NEVER })
+    }
+
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.deadline != Stamp::NEVER && self.deadline <= Stamp::now()
+    }
+
     /// Has `waiter` woken when it is worth trying again. True if this is the head of its line, and should try now.
     pub(crate) fn listen(&self, waiter: Waiter) -> bool {
         let mut lines = self.all.lines.lock();
@@ -222,6 +271,9 @@ impl Submitter<'_> {
 
     fn enter_line(&self, lines: &mut Lines) {
         lines.waiting.insert((self.line, self.id), None);
+        if self.deadline != Stamp::NEVER {
+            lines.by_deadline.insert((self.deadline, self.id), self.line);
+        }
         if self.line.0 != Obstacle::Full {
             self.all.over_a_limit.fetch_add(1, SeqCst);
         }
@@ -232,6 +284,7 @@ impl Submitter<'_> {
         if self.line.0 != Obstacle::Full {
             self.all.over_a_limit.fetch_sub(1, SeqCst);
         }
+        lines.by_deadline.remove(&(self.deadline, self.id));
         let own = lines.waiting.remove(&(self.line, self.id)).flatten();
         let next = lines.head(self.line).filter(|(id, _)| *id > self.id).and_then(|(_, waiter)| waiter.take());
         [own, next]

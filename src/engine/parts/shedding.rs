@@ -52,6 +52,10 @@ impl Shedding {
         self.last_shed.store(now.0, Relaxed);
     }
 
+    pub(crate) fn forget(&self) {
+        *self.suspected.lock() = None;
+    }
+
     /// Whether the pool should shed load now.
     pub(crate) fn review(&self, now: Reading) -> bool {
         let mut suspected = self.suspected.lock();

@@ -60,6 +60,8 @@ impl Worker {
 pub(crate) struct RecentRuns {
     /// The mean of the workers' last few runs, if any has ended one.
     pub(crate) usual: Option<Duration>,
+    /// When the oldest run in progress began, or never if there is none.
+    pub(crate) earliest_start: Stamp,
     /// When the youngest run in progress began, or never if a worker has none.
     pub(crate) latest_start: Stamp,
 }
@@ -155,8 +157,12 @@ impl WorkerSet {
         let counters = || workers.iter().take(most).map(|worker| &worker.counters);
         let add = |(sum, count): (Duration, u32), run| (sum.saturating_add(run), count + 1);
         let (sum, count) = counters().filter_map(WorkerCounters::recent_run_time).fold((Duration::ZERO, 0), add);
-        let starts = counters().map(|worker| worker.running().map_or(Stamp::NEVER, |task| task.since));
-        RecentRuns { usual: sum.checked_div(count), latest_start: starts.max().unwrap_or(Stamp::NEVER) }
+        let starts = || counters().map(|worker| worker.running().map_or(Stamp::NEVER, |task| task.since));
+        RecentRuns {
+            usual: sum.checked_div(count),
+            earliest_start: starts().min().unwrap_or(Stamp::NEVER),
+            latest_start: starts().max().unwrap_or(Stamp::NEVER),
+        }
     }
 
     /// How many tasks the workers, past and present, have settled.

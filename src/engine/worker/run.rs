@@ -92,13 +92,13 @@ impl<'a> WorkerLoop<'a> {
         let (engine, worker, wait_nanos) = (self.engine, self.worker, start.nanos_since(entry.stamp));
         worker.counters.record_wait(wait_nanos);
         let has_spawned = engine.timers.is_some() && schedule::relieve_last_free_worker(engine);
-        let limited = turn.filter(|_| engine.blocked.is_any_over_a_limit());
-        if let Some(turn) = limited {
-            engine.blocked.offer_turn(turn.ticket, &engine.guard);
+        let is_awaited = turn.is_some() && engine.blocked.is_any_over_a_limit();
+        if is_awaited {
+            engine.blocked.offer_turn(entry.ticket(), &engine.guard);
         }
         let (name, timeout, options) = (entry.name(), entry.timeouts.run, entry.attachments.options());
         let (label, deadline) = options.map_or((None, None), |options| (options.label.clone(), options.deadline));
-        let is_delayed = has_spawned || limited.is_some();
+        let is_delayed = has_spawned || is_awaited;
         let runner = &mut Run {
             worker: self,
             name,
@@ -127,18 +127,18 @@ impl<'a> WorkerLoop<'a> {
 
     fn pass_turn_on(&mut self, turn: Turn, ran: Ran) {
         let engine = self.engine;
-        if engine.queue.with_turns(|turns, capacity| turns.end_turn(turn, Some(ran), capacity)) {
+        let (ticket, has_released) = engine.queue.lock_turns().end_turn(turn, Some(ran), &engine.queue.capacity);
+        if has_released {
             // This worker is about to look for a task, so the one that is now ready need not wake another.
             if !self.search() {
                 engine.idle.wake_for_work();
             }
-            self.offer_room();
         }
         let spare = usize::from(!self.is_free);
         if spawn::wanted_for_backlog(engine, spare) > 0 || engine.blocked.is_any_over_a_limit() {
             self.prepare_for_user_code();
             spawn::start_for_backlog(engine, spare);
-            engine.blocked.offer_turn(turn.ticket, &engine.guard);
+            engine.blocked.offer_turn(ticket, &engine.guard);
         }
     }
 

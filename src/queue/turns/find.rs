@@ -1,5 +1,6 @@
 //! Questions about the waiting tasks: what holds one up, and which is the oldest.
 
+use super::names::NameState;
 use super::slots::Order;
 use super::{Holder, Turn, Turns};
 use crate::clock::Stamp;
@@ -31,8 +32,14 @@ impl Turns {
     #[inline]
     pub(crate) fn judge(&self, ticket: Ticket, lane: usize) -> Standing {
         let is_full = |queued: usize, limit: Option<usize>| limit.is_some_and(|limit| queued >= limit);
-        if self.names.get(ticket.name).is_some_and(|name| is_full(name.queued, name.queued_limit)) {
-            return Standing::OverLimit(Obstacle::Name(ticket.name));
+        if let Some(name) = self.names.get(ticket.name).filter(|name| name.queued_limit.is_some()) {
+            // Tenants share a name's places as they do the queue's.
+            let own = if self.tenants.are_in_use { self.in_line_by_tenant(ticket, name) } else { 0 };
+            if is_full(name.queued + own, name.queued_limit) {
+                let obstacle =
+                    if own > 0 { Obstacle::Tenant(ticket.tenant, lane) } else { Obstacle::Name(ticket.name) };
+                return Standing::OverLimit(obstacle);
+            }
         }
         match self.standing(ticket, lane) {
             Standing::Behind(obstacle @ Obstacle::Key(_))
@@ -60,16 +67,22 @@ impl Turns {
         }
     }
 
-    /// How many tasks of this one's tenant wait.
-    #[inline]
-    pub(crate) fn queued_by_tenant(&self, ticket: Ticket) -> usize {
-        self.tenants.queued_by(ticket.tenant, self.names.ready + self.names.held)
+    fn in_line_by_tenant(&self, ticket: Ticket, name: &NameState) -> usize {
+        let lines = self.tenants.get(ticket.tenant).into_iter().flat_map(|account| &account.lines);
+        match ticket.tenant {
+            Some(_) => lines.filter(|own| own.name == ticket.name).map(|own| own.line.len).sum(),
+            None => name.levels.iter().map(|level| level.line.len).sum(),
+        }
     }
 
     /// How many places in the queue this task must leave free: a tenant may fill no more than it leaves to the others.
     #[inline]
     pub(crate) fn kept_for_others(&self, ticket: Ticket) -> usize {
-        if self.tenants.are_in_use { self.queued_by_tenant(ticket) } else { 0 }
+        if self.tenants.are_in_use {
+            self.tenants.queued_by(ticket.tenant, self.names.ready + self.names.held)
+        } else {
+            0
+        }
     }
 
     /// `None` if the task has left.
@@ -107,8 +120,8 @@ impl Turns {
         self.runs.distinct().any(|(_, run)| matches!(run.holder, Holder::Worker(number) if number == worker))
     }
 
-    /// The oldest task of this priority that is part of `obstacle`, and its permit.
-    pub(in crate::queue) fn oldest(&self, lane: usize, obstacle: Obstacle) -> Option<(Permit, SlotId)> {
+    /// The oldest task of this priority that is part of `obstacle` for one called `name`, and its permit.
+    pub(in crate::queue) fn oldest(&self, lane: usize, obstacle: Obstacle, name: NameId) -> Option<(Permit, SlotId)> {
         let ranked = |id: Option<SlotId>| {
             let entry = &self.slots.find(id?)?.entry;
             Some(entry.tag.permit()).filter(|_| entry.tag.lane() == lane).zip(id)
@@ -122,9 +135,17 @@ impl Turns {
                 ranked(of_key.front).or_else(|| ranked(of_key.behind.as_ref()?[lane].first))
             }
             Obstacle::Tenant(_, own_lane) if lane < own_lane => None,
-            Obstacle::Tenant(None, _) => levels.filter_map(|level| ranked(level.line.tasks.first)).min(),
             Obstacle::Tenant(tenant, _) => {
-                self.tenants.get(tenant)?.lines.iter().filter_map(|own| ranked(own.line.tasks.first)).min()
+                // If a name is at its limit on queued tasks, only one of that name makes room.
+                let is_limited = self.names.get(name).is_some_and(|name| name.queued_limit.is_some());
+                let of_tenant =
+                    self.tenants.get(tenant).into_iter().flat_map(|it| &it.lines).map(|own| (own.name, &own.line));
+                let of_the_rest = self.names.iter().map(|(id, name)| (id, &name.levels[lane].line));
+                let lines = of_tenant.chain(of_the_rest.filter(|_| tenant.is_none()));
+                lines
+                    .filter(|(id, _)| !is_limited || *id == name)
+                    .filter_map(|(_, line)| ranked(line.tasks.first))
+                    .min()
             }
         }
     }

@@ -1,9 +1,9 @@
-//! How long a new task would wait. Each estimate errs low, and the highest of them counts.
+//! How long a new task would wait. There is an estimate for each thing that it may wait for, and the highest counts.
 
 use std::time::Duration;
 
-use super::Turns;
 use super::names::NameState;
+use super::{Lengths, Turns};
 use crate::clock::Stamp;
 use crate::task::{NameId, Ticket};
 
@@ -48,14 +48,25 @@ impl Turns {
         self.has_deadlines = true;
     }
 
-    /// The shortest and the longest that a run of this name is likely to take. Both are zero if too little is known.
-    pub(crate) fn usual_run(&self, name: NameId, now: Stamp) -> (Duration, Duration) {
-        self.names.get(name).map(|name| name.usual.range(now)).unwrap_or_default()
+    /// How long this task is likely to run. Its name's mean may be that of other tenants, so its own tenant's takes its place.
+    pub(crate) fn lengths(&self, ticket: Ticket, now: Stamp) -> Lengths {
+        let of_name = self.names.get(ticket.name).map(|name| name.usual.lengths(now)).unwrap_or_default();
+        let own = self.tenants.get(ticket.tenant).and_then(|account| account.usage.usual_nanos);
+        let mean = ticket.tenant.map_or(of_name.mean, |_| own.map_or(of_name.shortest, Duration::from_nanos));
+        Lengths { mean, ..of_name }
+    }
+
+    /// For a task that has a worker free and less time than its name's shortest run. False if it is to be tried even so.
+    pub(crate) fn may_refuse(&mut self, name: NameId, now: Stamp) -> bool {
+        self.names.open(name).usual.may_refuse(now)
+    }
+
+    pub(in crate::queue) fn mean_run_nanos(&self, name: NameId) -> u64 {
+        self.names.get(name).map_or(0, |name| name.usual.mean_nanos())
     }
 
     /// For a new task of this priority, in a pool of so many workers.
-    pub(crate) fn expected_wait(&mut self, ticket: Ticket, lane: usize, workers: usize) -> Duration {
-        self.tenants.workers = workers;
+    pub(crate) fn expected_wait(&self, ticket: Ticket, lane: usize, workers: usize) -> Duration {
         let (account, usage) = (self.tenants.get(ticket.tenant), self.tenants.usage(ticket.tenant));
         let own_usual =
             |name: &NameState| account.and_then(|it| it.usage.usual_nanos).unwrap_or(name.usual.mean_nanos());

@@ -33,10 +33,11 @@ use runs::{Run, Runs};
 use slots::{List, Order, Slots};
 use small_maps::SmallMaps;
 use tenants::Tenants;
+pub(crate) use usual::Lengths;
 
 use super::{Capacity, LANES};
 use crate::clock::Stamp;
-use crate::task::{Attachments, Entry, Interrupter, Key, NameId, Permit, SlotId, Tenant, Ticket, Timeout};
+use crate::task::{Attachments, Entry, Interrupter, Key, NameId, Offered, Permit, SlotId, Tenant, Ticket, Timeout};
 
 #[derive(Default)]
 pub(crate) struct Turns {
@@ -81,10 +82,12 @@ impl Turns {
         self.names.recount(name, capacity);
     }
 
-    pub(crate) fn set_tenant_limit(&mut self, limit: Option<usize>, capacity: &Capacity) {
+    /// `workers` is the most that the pool can have.
+    pub(crate) fn set_tenant_limit(&mut self, limit: Option<usize>, workers: usize, capacity: &Capacity) {
+        self.tenants.workers = workers;
         if std::mem::replace(&mut self.tenants.running_limit, limit) != limit {
             // A tenant with no run may start a task under any limit, and is counted again when it does.
-            for ticket in Vec::from_iter(self.runs.distinct().map(|(turn, _)| turn.ticket)) {
+            for ticket in Vec::from_iter(self.runs.distinct().map(|(_, run)| run.ticket)) {
                 self.settle(ticket, capacity);
             }
         }
@@ -127,10 +130,11 @@ impl Turns {
     }
 
     /// Adds an entry that has a permit. `is_adopted` if it comes from a lane, and so may be older than others here.
-    #[inline]
-    pub(crate) fn insert(&mut self, entry: Entry, ticket: Ticket, is_adopted: bool, capacity: &Capacity) {
+    #[inline(always)]
+    pub(crate) fn insert(&mut self, offered: &mut Offered, ticket: Ticket, is_adopted: bool, capacity: &Capacity) {
+        let entry = offered.entry();
         let (lane, look, rank) = (entry.tag.lane(), entry.first_look(), entry.tag.permit());
-        let id = self.slots.insert(entry, ticket);
+        let id = self.slots.insert(offered, ticket);
         if look != Stamp::NEVER {
             self.by_look.insert((look, id));
         }
@@ -162,41 +166,47 @@ impl Turns {
         name.eligible += usize::from(ticket.tenant.is_none());
         let line = match ticket.tenant {
             Some(tenant) => self.tenants.line(tenant, ticket.name, lane),
-            None => &mut name.levels[lane].line,
+            None => {
+                self.tenants.line_up_one_of_the_rest(lane);
+                &mut name.levels[lane].line
+            }
         };
         line.len += 1;
         self.slots.link(&mut line.tasks, id, (Order::Line, rank), hint);
     }
 
-    /// Takes the task that is `next` at this priority, with its turn.
-    #[inline]
-    pub(super) fn start_next(&mut self, lane: usize, id: SlotId, holder: Holder, capacity: &Capacity) -> (Entry, Turn) {
+    /// Comes before `start`, for the task that is `next` at this priority.
+    #[inline(always)]
+    pub(super) fn note_next(&mut self, lane: usize, id: SlotId) {
         if self.is_measuring {
             self.tenants.move_present(lane, self.slots.get(id).ticket().tenant);
         }
-        self.start(id, holder, capacity)
     }
 
-    /// Takes a task out of its line, with its turn.
-    #[inline]
-    pub(crate) fn start(&mut self, id: SlotId, holder: Holder, capacity: &Capacity) -> (Entry, Turn) {
-        let name = self.names.get_mut(self.slots.get(id).entry.name());
+    /// Takes a task out of its line, and leaves its turn in `turn`.
+    #[inline(always)]
+    pub(crate) fn start(&mut self, id: SlotId, holder: Holder, turn: &mut Option<Turn>, capacity: &Capacity) -> Entry {
+        let slot = self.slots.get(id);
+        let (ticket, lane) = (slot.ticket(), slot.entry.tag.lane());
+        let name = self.names.get_mut(ticket.name);
         if name.running_limit.is_some() {
             name.passed_over = name.due_lane().1;
         }
-        let (mut entry, ticket, _) = self.take_out(id);
+        self.unlist(id);
         if self.has_deadlines {
-            self.expire_if_too_late(&mut entry);
+            self.expire_if_too_late(id);
         }
-        let turn = self.begin_run(ticket, entry.tag.lane(), holder, capacity);
-        (entry, turn)
+        *turn = Some(self.begin_run(ticket, lane, holder, capacity));
+        self.slots.remove(id)
     }
 
     /// Its name's runs may have become longer since it was accepted.
     #[inline(never)]
-    fn expire_if_too_late(&self, entry: &mut Entry) {
-        let (deadline, now) = (entry.with_attachments(Attachments::deadline), Stamp::now());
-        if now.plus(self.usual_run(entry.name(), now).0) > deadline {
+    fn expire_if_too_late(&mut self, id: SlotId) {
+        let (name, now) = (self.slots.get(id).entry.name(), Stamp::now());
+        let (earliest_end, entry) =
+            (now.plus(self.names.get_mut(name).usual.lengths(now).shortest), &mut self.slots.get(id).entry);
+        if earliest_end > entry.with_attachments(Attachments::deadline) {
             entry.timeouts.queue = Timeout::new(Duration::ZERO);
         }
     }
@@ -225,26 +235,25 @@ impl Turns {
         self.runs.get_mut(turn).holder = holder;
     }
 
-    /// True if that has made a task ready. `ran` is `None` if the task did not run after all.
-    #[inline]
-    pub(crate) fn end_turn(&mut self, turn: Turn, ran: Option<Ran>, capacity: &Capacity) -> bool {
-        let (before, ticket) = (self.names.ready, turn.ticket);
-        let has_place = self.leave_place(turn, ran);
+    /// Gives its ticket, and whether a task has become ready. `ran` is `None` if the task did not run after all.
+    #[inline(always)]
+    pub(crate) fn end_turn(&mut self, turn: Turn, ran: Option<Ran>, capacity: &Capacity) -> (Ticket, bool) {
+        let before = self.names.ready;
+        let ticket = self.leave_place(turn, ran);
         self.runs.remove(turn);
-        self.pass_key_on(Ticket { tenant: ticket.tenant.filter(|_| has_place), ..ticket }, capacity);
-        self.names.ready > before
+        self.pass_key_on(ticket, capacity);
+        (ticket, self.names.ready > before)
     }
 
     /// Stops counting a run under the running limits. It keeps its key.
     pub(crate) fn give_up_place(&mut self, turn: Turn, capacity: &Capacity) {
-        if self.leave_place(turn, None) {
-            self.settle(turn.ticket, capacity);
-        }
+        let ticket = self.leave_place(turn, None);
+        self.settle(ticket, capacity);
     }
 
-    /// False if it had none. Otherwise `settle` must follow.
+    /// `settle` must follow, for the ticket that it gives.
     #[inline(always)]
-    fn leave_place(&mut self, turn: Turn, ran: Option<Ran>) -> bool {
+    fn leave_place(&mut self, turn: Turn, ran: Option<Ran>) -> Ticket {
         let run = self.runs.get_mut(turn);
         let has_place = std::mem::take(&mut run.has_place);
         let name = self.names.get_mut(run.ticket.name);
@@ -255,20 +264,19 @@ impl Turns {
             // That may have changed which tenant goes next.
             self.names.changed |= 1 << run.lane;
         }
-        has_place
+        run.ticket
     }
 
     /// Takes out a task that will not run. `None` if it has left.
     pub(crate) fn remove(&mut self, id: SlotId, capacity: &Capacity) -> Option<Entry> {
-        self.slots.find(id)?;
-        let (entry, ticket, was_front) = self.take_out(id);
+        let (ticket, was_front) = (self.slots.find(id)?.ticket(), self.unlist(id));
         self.pass_key_on(Ticket { key: ticket.key.filter(|_| was_front), ..ticket }, capacity);
-        Some(entry)
+        Some(self.slots.remove(id))
     }
 
-    /// Also says whether it stood in its line. `settle` must follow.
+    /// Takes a task out of all but its slot. True if it stood in its line. `settle` must follow.
     #[inline(always)]
-    fn take_out(&mut self, id: SlotId) -> (Entry, Ticket, bool) {
+    fn unlist(&mut self, id: SlotId) -> bool {
         let slot = self.slots.get(id);
         let (ticket, lane, look, links) = (slot.ticket(), slot.entry.tag.lane(), slot.entry.first_look(), slot.links);
         if look != Stamp::NEVER && !self.by_look.remove(&(look, id)) {
@@ -289,18 +297,21 @@ impl Turns {
         let list = match (behind, ticket.tenant) {
             (Some(behind), _) => &mut behind[lane],
             (None, Some(tenant)) => self.tenants.line(tenant, ticket.name, lane).shorten(),
-            (None, None) => level.line.shorten(),
+            (None, None) => {
+                self.tenants.the_rest_in_line[lane] -= 1;
+                level.line.shorten()
+            }
         };
         self.slots.unlink(list, links, Order::Line);
         level.in_line -= usize::from(is_in_line);
         *eligible -= usize::from(is_in_line && ticket.tenant.is_none());
-        (self.slots.remove(id), ticket, is_in_line)
+        is_in_line
     }
 
     /// Moves the next task of the key to the end of its line, or forgets the key (rule 1). Settles both tickets.
     #[inline(always)]
     fn pass_key_on(&mut self, ticket: Ticket, capacity: &Capacity) {
-        let key = ticket.key.filter(|_| !self.names.is_closed);
+        let (key, mut next_ticket) = (ticket.key.filter(|_| !self.names.is_closed), None);
         if let Some((key, of_key)) = key.and_then(|key| Some((key, self.keys.get_mut(key)?))) {
             let firsts = of_key.behind.iter().flat_map(|lists| lists.iter()).filter_map(|list| list.first);
             of_key.front = firsts.reduce(|one, other| self.slots.older(one, other));
@@ -312,13 +323,14 @@ impl Turns {
                     let (other, lane, rank, links) = (slot.ticket(), slot.entry.tag.lane(), slot.since, slot.links);
                     self.slots.unlink(&mut behind[lane], links, Order::Line);
                     self.join_line(next, other, (lane, rank), None);
-                    if other != ticket {
-                        self.settle(other, capacity);
-                    }
+                    next_ticket = Some(other).filter(|other| *other != ticket);
                 }
             }
         }
-        self.settle(ticket, capacity);
+        // The task that has left goes first, or its name would count more tasks than it has.
+        for ticket in [Some(ticket), next_ticket].into_iter().flatten() {
+            self.settle(ticket, capacity);
+        }
     }
 
     /// Rules 1 and 2. Call after anything about a name or a tenant has changed.

@@ -1,5 +1,6 @@
 //! The runs that have a turn now.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use crate::clock::Stamp;
@@ -10,10 +11,24 @@ const KEPT: usize = 1024;
 
 /// The right to run, among the tasks of a key and under the running limits. It must be ended.
 #[derive(Clone, Copy)]
-pub(crate) struct Turn {
-    pub(crate) ticket: Ticket,
-    is_repeat: bool,
-    place: usize,
+pub(crate) struct Turn(NonZeroUsize);
+
+impl Turn {
+    /// In one word, which a worker passes around in a register.
+    #[inline(always)]
+    fn new(place: usize, is_repeat: bool) -> Self {
+        Self(NonZeroUsize::MIN | place << 2 | usize::from(is_repeat) << 1)
+    }
+
+    #[inline(always)]
+    fn place(self) -> usize {
+        self.0.get() >> 2
+    }
+
+    #[inline(always)]
+    fn is_repeat(self) -> bool {
+        self.0.get() & 2 != 0
+    }
 }
 
 /// The thread that a run is on.
@@ -79,19 +94,20 @@ impl Runs {
             runs.push(None);
             runs.len() - 1
         });
-        Turn { ticket: runs[place].insert(run).ticket, is_repeat, place }
+        runs[place] = Some(run);
+        Turn::new(place, is_repeat)
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, turn: Turn) -> &mut Run {
-        self.places(turn.is_repeat).runs[turn.place].as_mut().expect("a turn ends once")
+        self.places(turn.is_repeat()).runs[turn.place()].as_mut().expect("a turn ends once")
     }
 
     #[inline(always)]
     pub(super) fn remove(&mut self, turn: Turn) {
-        let places = self.places(turn.is_repeat);
-        places.runs[turn.place] = None;
-        places.vacant.push(turn.place);
+        let places = self.places(turn.is_repeat());
+        places.runs[turn.place()] = None;
+        places.vacant.push(turn.place());
         if places.vacant.len() > KEPT && places.vacant.len() == places.runs.len() {
             *places = Places::default();
         }
@@ -106,9 +122,7 @@ impl Runs {
     /// At least one for each thread, name and tenant.
     pub(super) fn distinct(&self) -> impl Iterator<Item = (Turn, &Run)> {
         let places = self.distinct.runs.iter().enumerate();
-        places.filter_map(|(place, run)| {
-            run.as_ref().map(|run| (Turn { ticket: run.ticket, is_repeat: false, place }, run))
-        })
+        places.filter_map(|(place, run)| run.as_ref().map(|run| (Turn::new(place, false), run)))
     }
 
     pub(super) fn of_key(&self, key: Key) -> Option<&Run> {

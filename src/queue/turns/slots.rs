@@ -5,7 +5,7 @@
 
 use std::num::NonZeroU64;
 
-use crate::task::{Entry, Key, Permit, SlotId, Ticket};
+use crate::task::{Entry, Key, Offered, Permit, SlotId, Ticket};
 
 const PAGE: usize = 16;
 const PAGES_ON_A_SHELF: usize = 32;
@@ -135,8 +135,8 @@ impl Slots {
 
     /// It is in no list yet.
     #[inline(always)]
-    pub(super) fn insert(&mut self, entry: Entry, Ticket { key, tenant, .. }: Ticket) -> SlotId {
-        let (id, since) = (self.next_id(), entry.tag.permit());
+    pub(super) fn insert(&mut self, offered: &mut Offered, Ticket { key, tenant, .. }: Ticket) -> SlotId {
+        let (id, since) = (self.next_id(), offered.entry().tag.permit());
         let (place, page, slot) = locate(id);
         if self.open.is_none() {
             if self.vacant.pop().is_none() {
@@ -147,7 +147,14 @@ impl Slots {
         }
         let shelf = self.shelves[place].as_mut().expect("it is being filled");
         let page = shelf.pages[page].get_or_insert_with(|| self.spares.1.take().unwrap_or_default());
-        page.slots[slot] = Some(Slot { entry, key, tenant, since, links: Default::default() });
+        // It holds nothing, and saying so lets the entry be copied straight into it.
+        std::mem::forget(page.slots[slot].replace(Slot {
+            entry: offered.take(),
+            key,
+            tenant,
+            since,
+            links: Default::default(),
+        }));
         (page.used, shelf.used) = (page.used + 1, shelf.used + 1);
         self.open = id.checked_add(1).filter(|next| next.get() % SHELF as u64 != 0);
         id

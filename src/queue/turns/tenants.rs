@@ -16,7 +16,7 @@ use super::heaviest::Heaviest;
 use super::names::{Bid, Line, NameState, Names, bits};
 use super::slots::Slots;
 use super::small_maps::SmallMaps;
-use crate::queue::{Capacity, LANES};
+use crate::queue::{Capacity, LANES, PassedOver};
 use crate::task::{Key, NameId, Tenant};
 
 /// A smaller correction waits for the tenant's next start, which spares renewing its bids.
@@ -29,11 +29,12 @@ pub(super) struct Tenants {
     accounts: SmallMaps<Box<Account>>,
     count: usize,
     the_rest: Usage,
+    pub(super) the_rest_in_line: [usize; LANES],
     /// How many waiting tasks have a tenant.
     queued: usize,
     present: [u64; LANES],
     pub(super) running_limit: Option<usize>,
-    /// How many workers the pool can have, as of the last forecast.
+    /// How many workers the pool can have.
     pub(super) workers: usize,
     /// Whether the pool has ever been offered a task with a tenant.
     pub(super) are_in_use: bool,
@@ -45,6 +46,8 @@ pub(super) struct Account {
     pub(super) queued: usize,
     pub(super) usage: Usage,
     pub(super) lines: SmallVec<[TenantLine; 1]>,
+    /// The queue's own fairness cannot see a priority that the running limit passes over.
+    passed_over: PassedOver,
 }
 
 #[derive(Default)]
@@ -75,6 +78,11 @@ pub(super) struct TenantLine {
 }
 
 impl Account {
+    /// Whether it has a line at each priority, among those that are `wanted`.
+    fn is_waiting(&self, wanted: impl Fn(&TenantLine) -> bool) -> [bool; LANES] {
+        std::array::from_fn(|lane| self.lines.iter().any(|own| own.lane == lane && own.line.len > 0 && wanted(own)))
+    }
+
     pub(super) fn in_line(&self) -> usize {
         self.lines.iter().map(|own| own.line.len).sum()
     }
@@ -85,7 +93,13 @@ impl Tenants {
     pub(super) fn open(&mut self, tenant: &Tenant) {
         self.accounts.get_or_insert_with(tenant.key, || {
             self.count += 1;
-            Box::new(Account { tenant: *tenant, queued: 0, usage: Usage::default(), lines: SmallVec::new() })
+            Box::new(Account {
+                tenant: *tenant,
+                queued: 0,
+                usage: Usage::default(),
+                lines: SmallVec::new(),
+                passed_over: PassedOver::default(),
+            })
         });
     }
 
@@ -144,7 +158,17 @@ impl Tenants {
 
     #[inline(always)]
     pub(super) fn service_of_the_rest(&self, lane: usize) -> u64 {
-        self.the_rest.shares[lane].service.max(self.present[lane])
+        self.the_rest.shares[lane].service
+    }
+
+    /// Like any tenant, they start from the present, and keep no debt once they are idle.
+    #[inline(always)]
+    pub(super) fn line_up_one_of_the_rest(&mut self, lane: usize) {
+        if self.the_rest_in_line[lane] == 0 {
+            let share = &mut self.the_rest.shares[lane];
+            share.service = self.present[lane].max(if share.running > 0 { share.service } else { 0 });
+        }
+        self.the_rest_in_line[lane] += 1;
     }
 
     /// Rule 2, for the tenant that goes next.
@@ -156,22 +180,27 @@ impl Tenants {
     /// Rules 1 and 3, for a run that starts as one of `runs`. Gives the charge.
     pub(super) fn charge(&mut self, tenant: Option<Key>, lane: usize, name: &NameState, runs: usize) -> u64 {
         let (usage, has_more) = match tenant.and_then(|tenant| self.accounts.get_mut(tenant)) {
-            Some(account) => (&mut account.usage, account.queued > 0),
-            None => (&mut self.the_rest, name.levels[lane].line.len > 0),
+            Some(account) => {
+                if self.running_limit.is_some() {
+                    account.passed_over.record(Some(lane), account.is_waiting(|_| true));
+                }
+                (&mut account.usage, account.queued > 0)
+            }
+            None => (&mut self.the_rest, self.the_rest_in_line[lane] > 0),
         };
         let charge = usage.usual_nanos.filter(|_| tenant.is_some()).unwrap_or(name.usual.mean_nanos()).max(1);
         let (share, present) = (&mut usage.shares[lane], &mut self.present[lane]);
         let service = share.service.saturating_add_signed(std::mem::take(&mut share.correction)).max(*present);
         (share.service, share.running) = (service.saturating_add(charge), share.running + 1);
         if usage.running == 0 && usage.usual_nanos.is_none() {
-            *present = present.saturating_add(charge / (self.count as u64 + 1));
+            *present = present.saturating_add(charge / (self.count as u64 + 1) + 1);
         }
         usage.running += 1;
         if !has_more {
             share.workers = None;
         } else if runs >= self.workers {
-            // A start is the top of a step, unless the tenant has every worker.
-            let now = share.running as f32 - if (share.running as usize) < runs { 0.5 } else { 0.0 };
+            // Where workers change hands, the count is at its highest just after a start, so half of one is taken off.
+            let now = share.running as f32 - if (2..runs).contains(&(share.running as usize)) { 0.5 } else { 0.0 };
             let before = share.workers.unwrap_or(runs as f32);
             share.workers = Some(before + (now - before) / AVERAGED as f32);
         }
@@ -202,8 +231,11 @@ impl Tenants {
     pub(super) fn renew_bids(&mut self, tenant: Key, names: &mut Names, slots: &Slots, capacity: &Capacity) {
         let Some(account) = self.accounts.get_mut(tenant) else { return };
         let room = self.running_limit.map_or(usize::MAX, |limit| limit.saturating_sub(account.usage.running));
+        let can_start = |own: &TenantLine| names.get(own.name).is_some_and(|name| name.running_limit.is_none());
+        let overdue = self.running_limit.and_then(|_| account.passed_over.overdue(account.is_waiting(can_start)));
         let mut changed = 0;
         for own in &mut account.lines {
+            let room = if overdue.is_some_and(|lane| lane > own.lane) { 0 } else { room };
             let share = &mut account.usage.shares[own.lane];
             if own.bid.is_none() {
                 share.service = share.service.max(self.present[own.lane]);
