@@ -135,6 +135,10 @@ struct RecordPage;
 #[doc = include_str!("../docs/migrating.md")]
 struct MigratingPage;
 
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../docs/watch.md")]
+struct WatchPage;
+
 // For `tests/support`, which the unit tests share.
 #[cfg(test)]
 extern crate self as glasspool;

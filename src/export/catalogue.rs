@@ -391,8 +391,8 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: PING_SECONDS,
         kind: Histogram,
         labels: &["kind"],
-        help: "How long each ping waited to run on a watched executor. There is one a second, and it waits as any new \
-               task would.",
+        help: "How long each ping waited to run on a watched executor. There are one to four a second, and each waits as \
+               any new task would.",
         source: Executor(|queue, out| out.labelled([queue.kind.as_str().into()], &queue.delays)),
     },
     Metric {

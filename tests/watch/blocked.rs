@@ -157,3 +157,17 @@ fn a_full_blocking_pool_is_named_with_its_threads_and_the_workers_are_not() {
     assert_eq!(Vec::from_iter(finding.stacks.iter().map(|stack| stack.count)), &[4][..usize::from(HAS_STACKS)]);
     assert_eq!(watch.diagnose().len(), 1);
 }
+
+#[test]
+#[cfg_attr(not(all(feature = "stacks", target_arch = "x86_64")), ignore = "it needs stacks")]
+fn a_pool_that_waits_for_the_runtime_points_there() {
+    let (runtime, server) = (multi_thread(1).build().unwrap(), Silent::new());
+    glasspool::watch::builder("awaited").registry(&glasspool::Registry::new()).tokio(runtime.handle()).unwrap();
+    let (pool, stream) = (ThreadPool::fixed("pool", 1).queue(Queue::Unbounded).build().unwrap(), server.connect());
+    runtime.spawn(async { fetch_rates(stream) });
+    for handle in [(); 3].map(|()| runtime.handle().clone()) {
+        pool.execute(move || _ = handle.block_on(handle.spawn(async {}))).unwrap();
+    }
+    let line = "they wait for another executor, and the watched \"awaited\" has runtime_blocked";
+    eventually("it points there", || pool.diagnose().iter().any(|finding| finding.to_string().contains(line)));
+}

@@ -87,6 +87,21 @@ fn a_pool_that_waits_for_a_stalled_executor_points_there_and_another_does_not() 
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux to tell what workers wait on")]
+fn a_pool_that_waits_on_a_channel_meanwhile_is_told_only_that() {
+    let ((rayon, _watch), server) = (watched_rayon("answers", 1), Silent::new());
+    let (pool, stream) = (ThreadPool::fixed("pool", 1).queue(Queue::Unbounded).build().unwrap(), server.connect());
+    rayon.spawn(|| fetch_rates(stream));
+    for (rayon, (answer, awaited)) in [(); 3].map(|()| (rayon.clone(), mpsc::channel())) {
+        pool.execute(move || _ = (rayon.spawn(move || _ = answer.send(())), awaited.recv())).unwrap();
+    }
+    let line = "they wait for another thread, and meanwhile the watched \"answers\" has executor_stalled";
+    let says_it =
+        |finding: &glasspool::Finding| finding.to_string().contains(line) && !finding.advice.contains("answers");
+    eventually("it says so", || pool.diagnose().iter().any(says_it));
+}
+
+#[test]
 fn stopping_lets_go_of_the_closure() {
     let (jobs, queue) = mpsc::channel::<Ping>();
     let worker = thread::spawn(|| queue.into_iter().map(|job| job()).count());

@@ -24,6 +24,7 @@ pub(crate) struct Executors(ProcessLock<BTreeMap<Arc<str>, Entry>>);
 
 struct Entry {
     id: PoolId,
+    totals: Arc<Mutex<Totals>>,
     /// Oldest first.
     members: Vec<Weak<Executor>>,
 }
@@ -105,13 +106,9 @@ impl Executors {
             entry.members = entry.live().map(|member| Arc::downgrade(&member)).collect();
             !entry.members.is_empty()
         });
-        let entry =
-            entries.entry(spec.name.clone()).or_insert_with(|| Entry { id: PoolId::next(), members: Vec::new() });
-        let totals: Option<Arc<Mutex<Totals>>> = entry.live().next().map(|member| member.totals.clone());
-        if totals.is_none() {
-            entry.id = PoolId::next();
-        }
-        let executor = Arc::new(Executor::new(spec, totals.unwrap_or_default()));
+        let new = || Entry { id: PoolId::next(), totals: Arc::default(), members: Vec::new() };
+        let entry = entries.entry(spec.name.clone()).or_insert_with(new);
+        let executor = Arc::new(Executor::new(spec, entry.totals.clone()));
         entry.members.push(Arc::downgrade(&executor));
         drop(entries);
         thread::take_up(executor.id, executor.clone());
