@@ -222,11 +222,9 @@ impl Entry {
 
     /// Wins the right to run this task, and takes its attachments back. False if it has been withdrawn.
     #[must_use]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim_to_run(&mut self, runner: &Arc<RunContext>) -> bool {
         let Body::Tracked(task) = &self.body else { return true };
-        let Some(attachments) = task.control().start(runner.interrupter()) else { return false };
-        self.attachments.restore(attachments);
-        true
+        task.control().start(runner.interrupter()).map(|attachments| self.attachments.restore(attachments)).is_some()
     }
 }

@@ -32,24 +32,25 @@ impl<'a> WorkerLoop<'a> {
         exit
     }
 
-    /// Runs or otherwise ends an entry that has left the queue.
+    /// Runs or otherwise ends an entry that has left the queue. It is lent, since a move would copy it.
     #[inline(always)]
-    pub(super) fn run_popped(&mut self, mut entry: Entry, turn: Option<Turn>) -> Exit<'a> {
+    pub(super) fn run_popped(&mut self, popped: &mut Option<Entry>, turn: Option<Turn>) -> Exit<'a> {
+        let entry = popped.as_mut()?;
         let (engine, now) = (self.engine, self.last_end.take().unwrap_or_else(Stamp::now));
         if turn.is_none() && engine.limits.takes_turns(engine.limits.sizes(), entry.name()) {
             // It was queued before it needed a turn.
-            let first_look = entry.first_look();
+            let (first_look, entry) = (entry.first_look(), popped.take()?);
             engine.queue.with_turns(|turns, _| engine.queue.adopt(turns, entry));
             helper::look_by(engine, first_look);
             return None;
         }
         if entry.expires_at() <= now || !entry.claim_to_run(&self.worker.context) {
             self.prepare_for_user_code();
-            release::pass_over(engine, entry, turn);
+            release::pass_over(engine, popped.take()?, turn);
             return None;
         }
         let start = self.take(Running { name: entry.name(), site: entry.site, since: entry.stamp }, now);
-        self.run(&mut entry, start, turn)
+        self.run(entry, start, turn)
     }
 
     /// Moves a claimed task, queued at `task.since`, out of the queue's counts. Gives the time that its run starts.
@@ -125,6 +126,7 @@ impl<'a> WorkerLoop<'a> {
         self.move_on(panic)
     }
 
+    #[inline(never)]
     fn pass_turn_on(&mut self, turn: Turn, ran: Ran) {
         let engine = self.engine;
         let (ticket, has_released) = engine.queue.lock_turns().end_turn(turn, Some(ran), &engine.queue.capacity);
@@ -157,7 +159,7 @@ impl<'a> WorkerLoop<'a> {
     }
 
     /// Other pools need not know that a worker is free until it parks, which spares them a shared write per task.
-    #[inline]
+    #[inline(always)]
     fn become_free_for_handoff(&mut self) {
         let sizes = self.engine.limits.sizes();
         if sizes.prefers_free_workers() && self.engine.state.word.load().workers() <= sizes.max() {
