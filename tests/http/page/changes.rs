@@ -1,10 +1,5 @@
 //! Trying a suggested size, and undoing it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
-use std::time::Duration;
-
 use axum::Router;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -12,35 +7,13 @@ use glasspool::{Queue, Registry, ThreadPool, http::Routes};
 use serde_json::{Value, json};
 
 use super::canned::{Canned, NOW, finding, pool, with};
+use super::overload::Overload;
 use crate::browser::Browser;
 use crate::browser::keys::{ENTER, ESCAPE};
 use crate::client::Host;
 use crate::service::TOKEN;
 
 const OFFER: &str = ".body > .finding > .detail .offer button";
-
-/// Keeps `pool` four times as busy as two threads can be, until it is dropped.
-struct Overload(Arc<AtomicBool>);
-
-impl Overload {
-    fn start(pool: ThreadPool) -> Self {
-        let is_on = Arc::new(AtomicBool::new(true));
-        let overload = Self(is_on.clone());
-        thread::spawn(move || {
-            while is_on.load(Relaxed) {
-                pool.task("call").execute(|| thread::sleep(Duration::from_millis(160))).ok();
-                thread::sleep(Duration::from_millis(20));
-            }
-        });
-        overload
-    }
-}
-
-impl Drop for Overload {
-    fn drop(&mut self) {
-        self.0.store(false, Relaxed);
-    }
-}
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
@@ -49,7 +22,7 @@ fn a_real_pool_takes_the_suggested_size_with_the_token_and_gives_it_back() {
     let pool = ThreadPool::fixed("a/b <i>", 2).queue(Queue::Bounded(10)).registry(&registry).build().unwrap();
     let size = || (pool.config().core_threads, pool.config().max_threads);
     let host = Host::serve(Router::new().nest("/ops", Routes::new(&registry).token(TOKEN).allow_changes().router()));
-    let _overload = Overload::start(pool.clone());
+    let _overload = Overload::start(pool.clone(), None);
     browser.open(format!("http://{}/ops/pools/", host.address));
 
     browser.click(OFFER);
