@@ -75,7 +75,7 @@ function card(source, report) {
       "div.body",
       currentFindings(source, report.time),
       changePanel(changes, "until the process restarts", source),
-      tenantPanel(source.findings.find(({ tenants }) => tenants)?.tenants, "in the last few seconds"),
+      tenantPanel(source.findings.find(({ tenants }) => tenants)?.tenants, "just now"),
       liveCharts(source),
       episodePanel(episodes, report.time, source),
       KINDS[kind].details(source, report),

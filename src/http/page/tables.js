@@ -108,9 +108,7 @@ function tenantPanel(tenants = [], when) {
     ["Tasks", "num", (tenant) => tally(tenant.arrived)],
     ["Refused", "num", (tenant) => tally(tenant.refused, "bad")],
   ];
-  return (
-    tenants.length > 0 && panel("tenants", "Heaviest tenants", `${when}; counts may be low`, table(columns, tenants))
-  );
+  return tenants.length > 0 && panel("tenants", "Heaviest tenants", `${when}, lower bounds`, table(columns, tenants));
 }
 
 function tenantLines(tenants = []) {
