@@ -111,6 +111,17 @@ impl PoolId {
         THREAD_OF.with(|pool| pool.set(Some(self)));
     }
 
+    /// The same, until the guard is dropped.
+    pub(crate) fn borrow_this_thread(self) -> impl Drop {
+        struct Restore(Option<PoolId>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                THREAD_OF.with(|pool| pool.set(self.0));
+            }
+        }
+        Restore(THREAD_OF.with(|pool| pool.replace(Some(self))))
+    }
+
     /// Marks this thread as inside `hook` until the guard is dropped.
     #[inline]
     pub(crate) fn enter(self, hook: Hook) -> InHook {

@@ -5,10 +5,11 @@
 //! timers use `Instant` itself.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::raw::ProcessLock;
-use crate::sync::counter_nanos;
+use crate::sync::{AtomicU64, CAN_BE_MANUAL, SeqCst, counter_nanos};
 
 /// A moment, in nanoseconds since the process first read this clock. It does not move when the wall clock is set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,12 +21,6 @@ impl Stamp {
     #[inline]
     pub(crate) fn now() -> Self {
         Self(counter_nanos())
-    }
-
-    /// A moment that has passed counts as the earliest. Any other is never taken for earlier than it is.
-    pub(crate) fn of(at: Instant) -> Self {
-        let left = at.saturating_duration_since(crate::sync::now());
-        if left.is_zero() { Self::default() } else { Self::now().plus(left) }
     }
 
     #[inline]
@@ -56,6 +51,86 @@ impl Stamp {
         let known = origin.unwrap_or(SystemTime::UNIX_EPOCH);
         let origin = origin.insert(settle_origin(known, wall, before, after));
         origin.checked_add(Duration::from_nanos(self.0)).filter(|_| self != Self::NEVER)
+    }
+}
+
+/// The clock of one pool: the real one, or one that only a test moves.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Clock(Option<Arc<ManualTime>>);
+
+#[derive(Debug)]
+pub(crate) struct ManualTime {
+    /// One moment by both real clocks.
+    origin: (Stamp, Instant),
+    nanos: AtomicU64,
+    /// What the wall clock was last set to, and how far this clock had come then.
+    wall: parking_lot::Mutex<(SystemTime, Duration)>,
+}
+
+impl Clock {
+    #[cfg(any(test, feature = "testing"))]
+    pub(crate) fn stopped_at(wall: SystemTime) -> Self {
+        let (origin, wall) = ((Stamp::now(), crate::sync::now()), (wall, Duration::ZERO).into());
+        Self(Some(Arc::new(ManualTime { origin, nanos: AtomicU64::new(0), wall })))
+    }
+
+    #[inline(always)]
+    pub(crate) fn manual(&self) -> Option<&ManualTime> {
+        self.0.as_deref().filter(|_| CAN_BE_MANUAL || cfg!(test))
+    }
+
+    #[inline(always)]
+    pub(crate) fn now(&self) -> Stamp {
+        self.manual().map_or_else(Stamp::now, ManualTime::stamp)
+    }
+
+    /// The moment that is as far from now as `at` is by the real clock, and no earlier. One that has passed is the earliest.
+    pub(crate) fn stamp_of(&self, at: Instant) -> Stamp {
+        let left = at.saturating_duration_since(crate::sync::now());
+        if left.is_zero() { Stamp::default() } else { self.now().plus(left) }
+    }
+
+    pub(crate) fn wall(&self) -> SystemTime {
+        self.manual().map_or_else(SystemTime::now, |time| time.wall_at(time.stamp()))
+    }
+
+    /// See [`Stamp::wall_time`].
+    pub(crate) fn wall_at(&self, stamp: Stamp) -> Option<SystemTime> {
+        self.manual().filter(|_| stamp != Stamp::NEVER).map(|time| time.wall_at(stamp)).or_else(|| stamp.wall_time())
+    }
+}
+
+impl ManualTime {
+    pub(crate) fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.nanos.load(SeqCst))
+    }
+
+    #[cold]
+    fn stamp(&self) -> Stamp {
+        self.origin.0.plus(self.elapsed())
+    }
+
+    pub(crate) fn instant(&self) -> Instant {
+        self.origin.1 + self.elapsed()
+    }
+
+    /// For one of this clock's own instants.
+    pub(crate) fn stamp_of(&self, instant: Instant) -> Stamp {
+        self.origin.0.plus(instant.saturating_duration_since(self.origin.1))
+    }
+
+    fn wall_at(&self, stamp: Stamp) -> SystemTime {
+        let (wall, set_at) = *self.wall.lock();
+        wall + stamp.since(self.origin.0) - set_at
+    }
+
+    pub(crate) fn advance(&self, by: Duration) {
+        self.nanos.fetch_add(saturating_nanos(by), SeqCst);
+    }
+
+    pub(crate) fn set_wall(&self, to: SystemTime) {
+        let elapsed = self.elapsed();
+        *self.wall.lock() = (to, elapsed);
     }
 }
 

@@ -88,6 +88,8 @@ pub use health::Health;
 pub use label::{ExitReason, FindingCode, IdleAction, Outcome, RejectAction, RejectReason};
 pub use label::{ResizeReason, RunState, StartFailure, StartReason};
 pub use monitor::{Episode, LostWork, WorkerTime};
+#[cfg(feature = "testing")]
+pub use pool::Driver;
 pub use pool::{Builder, InvokeAnyError, InvokeError, TaskBuilder, ThreadPool, WeakPool};
 pub use pool::{Scope, ScopeError, ScopedHandle, ScopedTaskBuilder, Verdict};
 pub use raw::Runnable;
@@ -138,6 +140,14 @@ struct MigratingPage;
 #[cfg(all(doctest, feature = "tokio"))]
 #[doc = include_str!("../docs/watch.md")]
 struct WatchPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/overload.md")]
+struct OverloadPage;
+
+#[cfg(all(doctest, feature = "testing"))]
+#[doc = include_str!("../docs/testing.md")]
+struct TestingPage;
 
 // For `tests/support`, which the unit tests share.
 #[cfg(test)]

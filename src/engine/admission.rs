@@ -11,7 +11,7 @@ use crate::clock::Stamp;
 use crate::event::PendingEvent;
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::queue::{Obstacle, Standing, Turn, Turns};
-use crate::sync::Deadline;
+use crate::sync::{Deadline, drive};
 use crate::task::{Attachments, Body, Context, Entry, Offered, Options, Permit, Place, Position, Timeouts};
 
 /// A task that was not taken. Nothing has been counted for it yet.
@@ -37,7 +37,7 @@ pub(crate) fn offer(engine: &Engine, entry: Entry, caller: Caller) -> Result<(),
 
 #[inline(always)]
 pub(crate) fn offer_in_place(engine: &Engine, offered: &mut Offered, caller: Caller) -> Result<(), Refused> {
-    offered.entry().stamp = Stamp::now();
+    offered.entry().stamp = engine.now();
     if !fix_timeouts(engine, offered.entry()) {
         return Err(Refused { entry: offered.take(), reason: RejectReason::SpawnFailed, obstacle: None });
     }
@@ -57,7 +57,7 @@ pub(crate) fn offer_in_place(engine: &Engine, offered: &mut Offered, caller: Cal
 
 /// Takes a task that a waiting worker is about to run, whatever the queue's capacity and the limits on queued tasks.
 pub(crate) fn insist(engine: &Engine, mut entry: Entry) -> Result<(), Refused> {
-    entry.stamp = Stamp::now();
+    entry.stamp = engine.now();
     if !fix_timeouts(engine, &mut entry) {
         return Err(Refused { entry, reason: RejectReason::SpawnFailed, obstacle: None });
     }
@@ -134,6 +134,8 @@ fn decider(engine: &Engine) -> Decider<'_> {
 #[inline(never)]
 fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, caller: Caller) -> Result<(), Refused> {
     let (needs_turn, mut attempt) = (plain.is_none(), Attempt::default());
+    // A manual pool's workers take tasks only once room is short.
+    let mut are_all_awake = false;
     loop {
         let mut turns = needs_turn.then(|| engine.queue.lock_turns());
         let decision = match &mut turns {
@@ -146,6 +148,12 @@ fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, ca
             break announce(engine, accepted);
         }
         let rides = matches!(decision, Decision::Start(why, _) if may_ride(engine, why));
+        let lacks_room = rides || matches!(decision, Decision::Refuse(_, Some(_)));
+        if let Some(pool) = engine.driven().filter(|_| lacks_room && !std::mem::replace(&mut are_all_awake, true)) {
+            drop(turns);
+            pool.occupy_workers();
+            continue;
+        }
         let turn = turns.filter(|_| rides).map(|mut turns| turns.give_turn(offered.entry(), &engine.queue.capacity));
         match decision {
             Decision::Refuse(reason, obstacle) => return Err(Refused { entry: offered.take(), reason, obstacle }),
@@ -160,7 +168,7 @@ fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, ca
                 *offered = back.into();
             }
             Decision::Start(why, bound) => match spawn::add_worker(engine, (why, bound), &mut None, caller) {
-                Ok(()) => attempt.has_thread = engine.spawner.runs_user_code(),
+                Ok(()) => attempt.has_thread = engine.spawner.runs_user_code() || engine.is_manual(),
                 Err(failure) => attempt.spawn_failed |= failure == StartFailure::Spawn,
             },
             Decision::GiveBack => {
@@ -188,6 +196,9 @@ fn decide_in_turn(engine: &Engine, turns: &mut Turns, entry: &mut Entry, attempt
 
 /// As in Java, a task that starts a thread overtakes the queue, except where that would be the only thread.
 fn may_ride(engine: &Engine, why: StartReason) -> bool {
+    if engine.is_manual() {
+        return why == StartReason::Overflow && !engine.limits.sizes().prefers_free_workers();
+    }
     let may_overtake = why == StartReason::Overflow || engine.limits.sizes().core() > 0 && !engine.limits.is_single();
     !engine.spawner.runs_user_code() && (may_overtake || engine.queue.capacity.pending() == 0)
 }
@@ -197,6 +208,7 @@ pub(super) fn await_starts(engine: &Engine) {
     let is_decided =
         || Some(engine.state.word.load()).filter(|status| status.has_live_worker() || status.workers() == 0);
     if !engine.spawner.runs_user_code() && is_decided().is_none() {
+        let _wait = drive(None);
         engine.spawner.decided.wait_for(Deadline::Never, is_decided);
     }
 }

@@ -6,6 +6,7 @@ use super::holding::{TimerOptions, Timers};
 use super::parts::{self, Limits, Spawner, State, TerminatedHook, ThreadOptions};
 use super::{Engine, process_exit, reconfigure, snapshot, watch, watchdog, worker};
 use crate::callback::{PanicGuard, PoolId};
+use crate::clock::Clock;
 use crate::config::{Config, ConfigError, check_name};
 use crate::event::{EventBus, Observer};
 use crate::stats::{PoolCounters, Stats};
@@ -29,6 +30,9 @@ pub(crate) struct PoolSpec {
     pub(crate) propagators: Vec<ContextPropagator>,
     pub(crate) on_terminated: Vec<TerminatedHook>,
     pub(crate) on_activity: Option<watch::OnActivity>,
+    pub(crate) clock: Clock,
+    /// Set for a manual pool.
+    pub(crate) manual: Option<parts::InContext>,
 }
 
 impl PoolSpec {
@@ -48,9 +52,9 @@ impl Engine {
         limited.chain(&spec.task_names).for_each(|task| _ = counters.names.intern(task));
         let engine = Arc::new_cyclic(|me: &Weak<Self>| Self {
             me: me.clone(),
-            _listing: Listing::new(id, me.clone()),
+            _listing: Listing::new(id, me.clone(), spec.manual.is_some()),
             id,
-            events: EventBus::new(name.clone(), id, spec.observers),
+            events: EventBus::new(name.clone(), id, spec.observers, spec.clock.clone()),
             name,
             propagators: spec.propagators,
             is_daemon: spec.is_daemon,
@@ -61,17 +65,19 @@ impl Engine {
             limits: Limits::new(spec.config, spec.is_single),
             progress: Default::default(),
             queue: Default::default(),
-            timers: spec.timer.map(|options| Box::new(Timers::new(options))),
-            blocked: Default::default(),
+            timers: spec.timer.map(|options| Box::new(Timers::new(options, spec.clock.clone()))),
+            blocked: parts::BlockedSubmitters::new(spec.clock.clone()),
             shedding: Default::default(),
-            spawner: Spawner::new(spec.threads).into(),
+            spawner: Spawner::new(spec.threads, spec.manual.is_some()).into(),
             workers: Default::default(),
             idle: Default::default(),
             alarm: Default::default(),
             counters,
             peak: Default::default(),
             incidents: Default::default(),
-            watch: watch::Watch::new(spec.on_activity),
+            watch: watch::Watch::new(spec.on_activity.filter(|_| spec.manual.is_none())),
+            desk: spec.manual.map(|in_context| Box::new(parts::Desk::new(in_context))),
+            clock: spec.clock,
             guard: PanicGuard::default(),
             on_drop: Some(on_drop),
         });

@@ -110,7 +110,7 @@ pub(super) struct Recorded {
 impl Recorded {
     #[inline(always)]
     pub(super) fn new(engine: &Engine, name: NameId, its: &Attachments, why: DropReason, origin: Origin) -> Self {
-        let accepted = (origin == Origin::Unaccepted).then(|| engine.record_accepted(name, its, Stamp::now));
+        let accepted = (origin == Origin::Unaccepted).then(|| engine.record_accepted(name, its, || engine.now()));
         let finish = || record(engine, Counters::Pool, (name, its.label()), Ending::unrun(why));
         let events = [accepted.flatten(), (origin != Origin::PeriodicTimer).then(finish).flatten()];
         if origin == Origin::Queue {

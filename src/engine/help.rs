@@ -98,7 +98,7 @@ fn slot_of(engine: &Engine, task: &dyn Tracked) -> Option<SlotId> {
 
 /// It is also interrupted when the task around it is.
 fn run_here(engine: &Engine, worker: &Worker, mut entry: Entry, turn: Turn) {
-    let (context, now) = (RunContext::nested(Some(engine.id)), Stamp::now());
+    let (context, now) = (RunContext::nested(Some(engine.id)), engine.now());
     if entry.expires_at() <= now || !entry.claim_to_run(&context) {
         return release::pass_over(engine, entry, Some(turn));
     }
@@ -142,6 +142,10 @@ struct InlineRun<'a> {
 }
 
 impl Runner for InlineRun<'_> {
+    fn now(&self) -> Stamp {
+        self.engine.now()
+    }
+
     fn starting(&mut self) -> Stamp {
         let Self { engine, name, wait_nanos, .. } = *self;
         if engine.events.has_listeners() {
@@ -149,10 +153,10 @@ impl Runner for InlineRun<'_> {
                 Routine::Started { wait_nanos },
                 name,
                 self.label.clone(),
-                Stamp::now(),
+                engine.now(),
             )]);
         }
-        let start = Stamp::now();
+        let start = engine.now();
         helper::begin_run(engine, self.context, (name, &self.label), self.timeout.after(start, 1).min(self.deadline));
         start
     }

@@ -37,7 +37,9 @@ pub(super) fn unblock<T: Send + 'static, F: FnOnce(&Engine) -> T + Send + 'stati
 
 #[inline]
 pub(super) fn start_watchdog(engine: &Engine) -> io::Result<()> {
-    engine.alarm.ensure_started(|| start(engine, Role::Watchdog, engine.watchdog_body))
+    engine.alarm.ensure_started(|| {
+        if engine.is_manual() { Ok(()) } else { start(engine, Role::Watchdog, engine.watchdog_body) }
+    })
 }
 
 /// Has the watchdog, which has been started, look no later than `deadline` (rule 2 in `parts::alarm`).

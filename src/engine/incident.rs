@@ -79,14 +79,14 @@ impl Incidents {
 
 /// Called for each rejection and eviction. All but the first of an incident cost one atomic write.
 pub(super) fn note_overload(engine: &Engine, name: NameId, reason: RejectReason) {
-    if !engine.incidents.begins(Stamp::now()) {
+    if !engine.incidents.begins(engine.now()) {
         return;
     }
     let mut running = snapshot::running_tasks(engine);
     running.truncate(TASKS_KEPT);
     running.shrink_to_fit();
     engine.incidents.keep(Incident {
-        time: SystemTime::now(),
+        time: engine.clock.wall(),
         task: engine.names().label(name).to_string(),
         reason,
         queued: snapshot::queued_tasks(engine, TASKS_KEPT),

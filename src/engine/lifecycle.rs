@@ -40,7 +40,7 @@ pub(crate) fn state(engine: &Engine) -> RunState {
 }
 
 pub(super) fn advance(engine: &Engine, to: RunState) -> Option<PendingEvent> {
-    engine.state.advance(to, |from| {
+    engine.state.advance(to, engine.now(), |from| {
         engine.counters.count_transition(from, to);
         engine.events.record(EventKind::StateChanged { from, to })
     })

@@ -5,6 +5,7 @@
 //!
 //! | drivers | job |
 //! |---|---|
+//! | `manual` | What a test does for a pool that has no threads |
 //! | `build`, `waits`, `shutdown`, `reconfigure`, `owner` | What the pool's users and a task's handle ask for |
 //! | `worker`, `watchdog`, `help`, `circle` | The pool's threads, and a worker that waits for a task |
 //! | `waiting`, `refusal`, `admission`, `overload`, `holding::schedule` | Taking a task in |
@@ -26,6 +27,7 @@ pub(crate) mod helper;
 pub(crate) mod holding;
 mod incident;
 pub(crate) mod lifecycle;
+pub(crate) mod manual;
 mod overload;
 mod owner;
 mod parts;
@@ -51,13 +53,13 @@ pub use spawn::WorkerThread;
 pub use waits::WaitError;
 
 use crate::callback::{PanicGuard, PoolId};
-use crate::clock::Stamp;
+use crate::clock::{Clock, Stamp};
 use crate::config::Config;
 use crate::event::{EventBus, EventKind, PendingEvent, Routine};
 use crate::queue::{TaskQueue, Turn};
 use crate::raw::Process;
 use crate::stats::{Peak, PoolCounters};
-use crate::sync::CachePadded;
+use crate::sync::{CAN_BE_MANUAL, CachePadded, Driven, Driving, drive};
 use crate::task::{Attachments, ContextPropagator, Entry, Listing, NameId, Names, Task, TaskLabel};
 
 /// A task that a new thread is to run first, which has been claimed for it.
@@ -71,6 +73,9 @@ pub(crate) struct Engine {
     pub(crate) name: Arc<str>,
     propagators: Vec<ContextPropagator>,
     is_daemon: bool,
+    pub(crate) clock: Clock,
+    /// Only a manual pool has one.
+    desk: Option<Box<parts::Desk>>,
     /// Set when it starts its first worker.
     threads_in: OnceLock<Process>,
     /// What new threads run. Those who start a thread lie below these, and cannot call them by name.
@@ -105,6 +110,28 @@ impl Engine {
     #[inline]
     pub(crate) fn names(&self) -> &Names {
         &self.counters.names
+    }
+
+    #[inline(always)]
+    pub(crate) fn now(&self) -> Stamp {
+        self.clock.now()
+    }
+
+    /// Whether it has no threads, and is run by a test.
+    #[inline(always)]
+    fn is_manual(&self) -> bool {
+        CAN_BE_MANUAL && self.desk.is_some()
+    }
+
+    #[inline(always)]
+    fn driven(&self) -> Option<Arc<dyn Driven>> {
+        self.is_manual().then(|| self.shared() as _)
+    }
+
+    /// Begins a call that may block on this pool.
+    #[inline(always)]
+    pub(crate) fn begin_wait(&self) -> Driving {
+        drive(self.driven())
     }
 
     pub(crate) fn config(&self) -> Config {

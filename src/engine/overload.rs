@@ -39,7 +39,7 @@ fn begin_measuring(engine: &Engine, why: MeasuredFor) {
     });
     let history = history.collect();
     engine.queue.with_turns(|turns, _| {
-        turns.begin_measuring(history);
+        turns.begin_measuring(history, engine.clock.clone());
         match why {
             MeasuredFor::Tenants => turns.expect_tenants(),
             MeasuredFor::Deadlines => turns.expect_deadlines(),

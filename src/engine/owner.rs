@@ -6,14 +6,24 @@ use std::sync::Arc;
 use super::completion::{self, Counters, Origin, Recorded};
 use super::{Engine, circle, help, spawn};
 use crate::callback::PoolId;
+use crate::clock::Clock;
 use crate::host_thread::PoolCall;
 use crate::stats::HeldBy;
+use crate::sync::Driven;
 use crate::task::{Attachments, CallerRun, DropReason, Owner, Place, Position, RunOnCaller};
 use crate::task::{RunContext, SlotId, Tracked, drop_unrun};
 
 impl Owner for Engine {
     fn id(&self) -> PoolId {
         self.id
+    }
+
+    fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    fn as_driven(&self) -> Option<Arc<dyn Driven>> {
+        self.driven()
     }
 
     fn end_withdrawn(&self, task: &dyn Tracked, place: Place, attachments: Attachments, why: DropReason) {

@@ -36,7 +36,7 @@ pub(crate) fn reconfigure(engine: &Engine, change: impl FnOnce(&mut Config)) -> 
     let may_shed = before.shed_load || after.shed_load;
     // What is queued already may be a reason to shed load, or the pool may have to stop.
     if may_shed && helper::start_watchdog(engine).is_ok() {
-        helper::look_by(engine, Stamp::now());
+        helper::look_by(engine, engine.now());
     }
     watch::report_change(engine);
     // These may hold the last references to the old rejection handler.
@@ -65,7 +65,7 @@ pub(super) fn set_task_limits(engine: &Engine, config: &Config) -> bool {
             earlier.retain(|_| helper::start_watchdog(engine).is_ok());
             has_new_limit = true;
         }
-        let look_at = if earlier.is_empty() { Stamp::NEVER } else { Stamp::now() };
+        let look_at = if earlier.is_empty() { Stamp::NEVER } else { engine.now() };
         if is_limited || was_limited {
             engine.queue.with_turns(|turns, capacity| turns.set_limits(id, (running, queued), earlier, capacity));
         }

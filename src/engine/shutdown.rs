@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::completion::Disposal;
 use super::holding::{periodic, schedule};
 use super::lifecycle::{self, TerminationGuard};
+use super::parts::Milestone;
 use super::{Engine, drain, process_exit, watch};
 use crate::label::RunState;
 use crate::task::{NameId, Task};
@@ -14,6 +15,7 @@ pub(crate) fn on_drop(engine: &Engine) {
     // A forked child must leave alone the locks that its parent's workers may have held.
     let stopped = if process_exit::is_left_behind(engine) { BTreeSet::new() } else { shutdown(engine) };
     stopped.into_iter().for_each(|job| engine.events.warn_of_dropped_job(engine.names().get(job), &engine.guard));
+    engine.driven().inspect(|pool| pool.let_go());
 }
 
 /// Gives the names of the periodic jobs that this has ended.
@@ -44,6 +46,9 @@ pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Task> {
 fn wake_everyone(engine: &Engine) {
     engine.idle.wake_all();
     engine.blocked.wake_all(&engine.guard);
+    if engine.is_manual() {
+        engine.progress.declare(Milestone::ShutDown, &engine.guard);
+    }
     if lifecycle::has_work(engine) || engine.state.word.load().workers() > engine.idle.sleepers() {
         watch::report_activity(engine);
     }

@@ -36,7 +36,7 @@ pub(super) fn counters_quietly(engine: &Engine) -> Stats {
 /// A task that was held counts its time from when it was accepted, even once it is in the queue.
 pub(crate) fn oldest_waits(engine: &Engine) -> (Duration, Duration) {
     let (ready, any) = engine.queue.oldest();
-    (ready.elapsed(), any.elapsed())
+    (engine.now().since(ready), engine.now().since(any))
 }
 
 /// All of the statistics that can be had without looking into the queue.
@@ -52,7 +52,7 @@ pub(super) fn read_counters(engine: &Engine) -> Stats {
     stats.effective_threads = engine.limits.effective_threads();
     read_workers(engine, &mut stats);
 
-    let now = Stamp::now();
+    let now = engine.now();
     engine.peak.record(now, stats.queued);
     stats.queue_peak = engine.peak.read(now);
     (stats.blocked_submitters, stats.submit_blocked) = engine.blocked.read();
@@ -67,7 +67,7 @@ pub(super) fn read_counters(engine: &Engine) -> Stats {
 fn read_workers(engine: &Engine, stats: &mut Stats) {
     let workers = engine.workers.lock();
     let counters: Vec<_> = workers.iter().map(|worker| &worker.counters).collect();
-    engine.counters.read_into(stats, workers.retired(), &counters);
+    engine.counters.read_into(stats, workers.retired(), &counters, &engine.clock);
     stats.threads = workers.iter().filter(|worker| !worker.is_dying.load(Acquire)).count().max(stats.active_threads);
     stats.largest_threads = workers.largest();
     let cpu = || workers.iter().filter_map(|worker| worker.cpu_time()).sum::<Duration>() + workers.retired().cpu;
@@ -116,7 +116,7 @@ pub(crate) fn queued_tasks_quietly(engine: &Engine, limit: usize) -> Vec<TaskInf
     let read = |its: &Attachments| (its.label(), its.tenant().copied());
     engine.queue.peek(limit, |it, _| tasks.push((it.stamp, it.name(), it.site, it.with_attachments(read))));
     tasks.sort_by_key(|(stamp, ..)| *stamp);
-    let now = Stamp::now();
+    let now = engine.now();
     let info = |(stamp, name, site, (label, tenant)): (_, _, _, (_, Option<Tenant>))| TaskInfo {
         tenant: tenant.map(|tenant| tenant.to_string()),
         ..TaskInfo::new(engine.names().label(name), label, site, now.since(stamp))
@@ -135,8 +135,12 @@ pub(crate) fn running_tasks(engine: &Engine) -> Vec<TaskInfo> {
     let tenants = tenants_by_worker(engine);
     let running = engine.workers.list().into_iter().filter_map(|worker| {
         let task = worker.counters.running()?;
-        let info =
-            TaskInfo::new(engine.names().label(task.name), worker.context.label(), task.site, task.since.elapsed());
+        let info = TaskInfo::new(
+            engine.names().label(task.name),
+            worker.context.label(),
+            task.site,
+            engine.now().since(task.since),
+        );
         let tenant = tenants.get(&worker.id.number).map(Tenant::to_string);
         Some(TaskInfo { thread: Some(worker.name.to_string()), tenant, ..info })
     });

@@ -12,10 +12,9 @@ use std::{fmt, io};
 
 use super::completion::{self, Disposal, Origin};
 use super::lifecycle::{self, TerminationGuard};
-use super::parts::{LockedWorkers, Role, Worker, short_name, take_one_thread};
+use super::parts::{LockedWorkers, Role, Seat, Worker, short_name, take_one_thread};
 use super::{Engine, FirstTask, drain, helper, process_exit, watch};
 use crate::callback::{Hook, catch, panic_message, with_causes};
-use crate::clock::Stamp;
 use crate::event::{EventKind, PendingEvent};
 use crate::label::{ExitReason, RunState, StartFailure, StartReason};
 use crate::nesting::with_stack_room;
@@ -176,7 +175,9 @@ fn start(
     replaces: Option<&Arc<Worker>>,
     first: &mut Option<FirstTask>,
 ) -> Result<(), String> {
-    take_one_thread().map_err(|error| error.to_string())?;
+    if !engine.is_manual() {
+        take_one_thread().map_err(|error| error.to_string())?;
+    }
     if !engine.spawner.runs_user_code() {
         return start_at_once(engine, worker, replaces, first).map_err(|error| error.to_string());
     }
@@ -209,18 +210,20 @@ fn start_at_once(
     // The new thread waits at this lock until its worker is in the set.
     let hand_over = Arc::new(Mutex::new(None));
     let (mut handed, (shared, own, receive)) = (hand_over.lock(), (engine.shared(), worker.clone(), hand_over.clone()));
-    let thread = engine.spawner.builder(worker.name.to_string()).spawn(move || {
+    let body = move || {
         enter_thread(&shared, &own);
         let first = receive.lock().take();
         (shared.worker_body)(&shared, &own, first);
-    })?;
-    *worker.thread.lock() = Some(thread);
+    };
+    if !engine.is_manual() {
+        *worker.thread.lock() = Some(engine.spawner.builder(worker.name.to_string()).spawn(body)?);
+    }
     let mut workers = engine.workers.lock();
     let (mut events, mut cancelled) = (join_set(engine, &mut workers, worker, replaces.map(|old| &**old)), None);
     if let Some((mut entry, turn)) = first.take() {
         if entry.claim_to_run(&worker.context) {
-            events.extend(engine.record_accepted(entry.name(), &entry.attachments, Stamp::now));
-            worker.counters.take(Running { name: entry.name(), site: entry.site, since: Stamp::now() });
+            events.extend(engine.record_accepted(entry.name(), &entry.attachments, || engine.now()));
+            worker.counters.take(Running { name: entry.name(), site: entry.site, since: engine.now() });
             *handed = Some((entry, turn));
         } else {
             cancelled = Some((completion::remove_resolved(engine, entry, Origin::Unaccepted), turn));
@@ -228,6 +231,10 @@ fn start_at_once(
     }
     if handed.is_none() {
         engine.queue.capacity.add_free_worker();
+    }
+    if let Some((desk, time)) = engine.desk.as_ref().zip(engine.clock.manual()) {
+        let seat = Seat { worker: worker.clone(), idle_since: Some(time.instant()), has_run_start_hooks: false };
+        desk.seat(seat, handed.take());
     }
     confirm(engine);
     drop((workers, handed));

@@ -39,6 +39,7 @@ pub(crate) fn offer_blocking(
     deadline: impl Fn() -> Deadline,
 ) -> Result<(), Refused> {
     let Some(obstacle) = refused.obstacle else { return Err(refused) };
+    let _driving = engine.begin_wait();
     let mut submitter =
         engine.blocked.join((obstacle, Kind::Thread), refused.entry.attachments.deadline(), &engine.guard);
     let _held =
@@ -68,6 +69,9 @@ pub(crate) fn offer_blocking(
         if submitter.is_listening() {
             deadline.park();
         }
+        if deadline.is_overrun() {
+            return Err(refused);
+        }
     }
 }
 
@@ -83,6 +87,10 @@ fn listen(engine: &Engine, submitter: &Submitter<'_>, waiter: Waiter) -> bool {
 /// Waits for room without ever blocking the thread that polls it.
 pub(crate) async fn offer_when_room(engine: &Engine, entry: Entry) -> Result<(), Refused> {
     Budget::default().spend().await;
+    if engine.is_manual() {
+        let wait = |refused| offer_blocking(engine, refused, || Deadline::Never);
+        return offer(engine, entry, Caller::MayBlock).or_else(wait);
+    }
     // A pool with no worker asks its factory for one first, so that a future hears of a refusal as any submitter would.
     let needs_first_thread = engine.spawner.factory().is_some() && engine.state.word.load().workers() == 0;
     let in_the_way = engine

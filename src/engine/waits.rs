@@ -59,6 +59,7 @@ impl fmt::Display for WaitError {
 impl std::error::Error for WaitError {}
 
 pub(crate) fn wait_idle(engine: &Engine, timeout: Duration) -> Result<(), WaitError> {
+    let _driving = engine.begin_wait();
     let deadline = deadline_for_wait(engine, timeout)?;
     promote::all_due(engine);
     // A worker may have taken a due task out of the timers and not yet counted it. It does both under their lock.
@@ -67,6 +68,7 @@ pub(crate) fn wait_idle(engine: &Engine, timeout: Duration) -> Result<(), WaitEr
 }
 
 pub(crate) fn await_termination(engine: &Engine, timeout: Duration) -> Result<(), WaitError> {
+    let _driving = engine.begin_wait();
     let deadline = deadline_for_wait(engine, timeout)?;
     if engine.progress.wait_until(Milestone::Terminated, deadline) {
         start_joining(engine, deadline);
@@ -95,12 +97,20 @@ fn join_all(engine: &Engine) {
 }
 
 pub(crate) async fn terminated(engine: Arc<Engine>) {
+    if engine.is_manual() {
+        engine.progress.until(Milestone::ShutDown).await;
+        let _driving = engine.begin_wait();
+        engine.progress.wait_until(Milestone::Terminated, Deadline::Never);
+    }
     engine.progress.until(Milestone::Terminated).await;
     Budget::default().spend().await;
 }
 
 pub(crate) async fn shutdown_gracefully(engine: Arc<Engine>, grace: Duration) -> Result<(), WaitError> {
-    let deadline = deadline_for_wait(&engine, grace)?;
+    let deadline = {
+        let _by_its_clock = engine.begin_wait();
+        deadline_for_wait(&engine, grace)?
+    };
     shutdown::shutdown(&engine);
     match helper::unblock(&engine, Role::Joiner, move |engine| wait_then_interrupt(engine, deadline, grace)) {
         Ok(result) => result.await,
@@ -109,6 +119,7 @@ pub(crate) async fn shutdown_gracefully(engine: Arc<Engine>, grace: Duration) ->
 }
 
 fn wait_then_interrupt(engine: &Engine, deadline: Deadline, grace: Duration) -> Result<(), WaitError> {
+    let _driving = engine.begin_wait();
     let Err(WaitError::TimedOut { running, mut queued, mut scheduled }) =
         await_termination(engine, deadline.remaining())
     else {

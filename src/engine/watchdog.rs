@@ -14,24 +14,33 @@ use crate::sync::Deadline;
 const EARLIER_RUNS_CHECK: Duration = Duration::from_millis(10);
 
 pub(super) fn run(engine: &Engine) {
-    while let Some(chore) = engine.alarm.next_chore() {
-        let was_idle = chore.is_none();
-        match chore {
-            Some(Chore::Notify(event)) => engine.notify([event]),
-            Some(Chore::Grow) => release::wake_everyone(engine),
-            Some(Chore::Adopt(walk)) => {
-                release::adopt_some(engine, walk).map(|rest| helper::delegate(engine, Chore::Adopt(rest)));
-                engine.blocked.offer_room(&engine.guard);
-            }
-            None => {}
-        }
-        match (engine.alarm.next_look(), Stamp::now()) {
-            (at, now) if at <= now => engine.alarm.look_with(|| look(engine, now)),
-            _ if !was_idle => {}
-            (Stamp::NEVER, _) => Deadline::Never.park(),
-            (at, now) => Deadline::after(at.since(now)).park(),
+    while let Some(has_worked) = work(engine) {
+        match engine.alarm.next_look() {
+            _ if has_worked => {}
+            Stamp::NEVER => Deadline::Never.park(),
+            at => Deadline::after(at.since(engine.now())).park(),
         }
     }
+}
+
+/// Does one chore, and one look if it is due. Says whether there was either. `None` once the pool has ended.
+pub(super) fn work(engine: &Engine) -> Option<bool> {
+    let chore = engine.alarm.next_chore()?;
+    let has_chore = chore.is_some();
+    match chore {
+        Some(Chore::Notify(event)) => engine.notify([event]),
+        Some(Chore::Grow) => release::wake_everyone(engine),
+        Some(Chore::Adopt(walk)) => {
+            _ = release::adopt_some(engine, walk).map(|rest| helper::delegate(engine, Chore::Adopt(rest)))
+        }
+        None => {}
+    }
+    let now = engine.now();
+    let is_due = engine.alarm.next_look() <= now;
+    if is_due {
+        engine.alarm.look_with(|| look(engine, now));
+    }
+    Some(has_chore || is_due)
 }
 
 /// Acts on what is due, and gives the earliest deadline that is left.

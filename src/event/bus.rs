@@ -7,14 +7,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::SystemTime;
 
 use super::recorder::Recorder;
 use super::routine::{self, Routine};
 use super::subscription::Mailbox;
 use super::{Event, EventKind, Events, RecordedEvent};
 use crate::callback::{Hook, PanicGuard, PoolId};
-use crate::clock::{Stamp, wall_time_of_recent};
+use crate::clock::{Clock, Stamp, wall_time_of_recent};
 use crate::sync::{CachePadded, Mutex};
 
 pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
@@ -25,6 +24,7 @@ const OBSERVER_DEPTH_LIMIT: usize = 8;
 pub(crate) struct EventBus {
     pool: Arc<str>,
     id: PoolId,
+    clock: Clock,
     observers: Vec<Observer>,
     has_listeners: AtomicBool,
     has_subscribers: AtomicBool,
@@ -65,9 +65,17 @@ pub(super) enum Source {
 }
 
 impl EventBus {
-    pub(crate) fn new(pool: Arc<str>, id: PoolId, observers: Vec<Observer>) -> Self {
+    pub(crate) fn new(pool: Arc<str>, id: PoolId, observers: Vec<Observer>, clock: Clock) -> Self {
         let has_listeners = AtomicBool::new(!observers.is_empty());
-        Self { pool, id, observers, has_listeners, has_subscribers: false.into(), written: CachePadded::default() }
+        Self {
+            pool,
+            id,
+            clock,
+            observers,
+            has_listeners,
+            has_subscribers: false.into(),
+            written: CachePadded::default(),
+        }
     }
 
     /// Whether anyone wants the routine events of a task's life.
@@ -82,9 +90,9 @@ impl EventBus {
 
     /// For an event about one task.
     pub(crate) fn record_labelled(&self, kind: EventKind, label: Option<Arc<str>>) -> PendingEvent {
-        let (pool, time) = (self.pool.clone(), SystemTime::now());
+        let (pool, time) = (self.pool.clone(), self.clock.wall());
         let event = Event { pool, sequence: self.next_sequence(), time, label, kind };
-        let is_news = Recorder::wants(&event.kind) && self.written.recorder.lock().record(&event, Stamp::now());
+        let is_news = Recorder::wants(&event.kind) && self.written.recorder.lock().record(&event, self.clock.now());
         self.deliver(&event);
         PendingEvent(Box::new(Envelope { event, source: if is_news { Source::News } else { Source::Other } }))
     }
@@ -99,7 +107,8 @@ impl EventBus {
         at: Stamp,
     ) -> PendingEvent {
         let mut envelope = step.envelope(&self.pool, task);
-        (envelope.event.time, envelope.event.label) = (wall_time_of_recent(at), label);
+        let time = if self.clock.manual().is_some() { self.clock.wall() } else { wall_time_of_recent(at) };
+        (envelope.event.time, envelope.event.label) = (time, label);
         envelope.event.sequence = self.next_sequence();
         self.deliver(&envelope.event);
         PendingEvent(envelope)

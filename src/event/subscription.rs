@@ -89,6 +89,7 @@ impl Events {
             let next = contents.events.pop_front();
             (next.is_some() || contents.ended).then_some(next)
         };
+        let _by_real_time = crate::sync::drive(None);
         next_or_end().or_else(|| self.0.arrival.wait_for(Deadline::after(timeout), next_or_end)).flatten()
     }
 

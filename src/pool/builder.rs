@@ -159,4 +159,4 @@ impl Builder {
     }
 }
 
-builder_methods!(Builder);
+builder_methods!(Builder for ThreadPool);

@@ -13,7 +13,7 @@ use crate::config::{Config, Rejection};
 use crate::engine::admission::{self, Refused};
 use crate::engine::{help, waiting};
 use crate::host_thread::PoolCall;
-use crate::sync::{CachePadded, Deadline, Waiter, now};
+use crate::sync::{CachePadded, Deadline, Waiter};
 use crate::task::{Rejected, RunContext, Site, TaskHandle, with_handle};
 
 /// # Running many
@@ -270,7 +270,7 @@ where
             true => Offer::NoRoom(refused),
             false => {
                 self.candidates().flatten().for_each(Item::listen);
-                let cutoff = || self.first_ready().map_or(Deadline::Never, |_| Deadline::At(now()));
+                let cutoff = || self.first_ready().map_or(Deadline::Never, |_| Deadline::now());
                 batch::judge(engine, waiting::offer_blocking(engine, refused, cutoff))
             }
         }
@@ -308,6 +308,7 @@ where
     type Item = Result<T, InvokeError>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let _driving = self.pool.0.begin_wait();
         self.fill();
         if !self.in_flight.is_empty() && self.first_ready().is_none() {
             self.nap();

@@ -5,6 +5,8 @@ mod builder;
 mod fallible;
 mod inspect;
 mod invoke;
+#[cfg(feature = "testing")]
+mod manual;
 mod map;
 mod policy;
 mod runtime;
@@ -20,6 +22,8 @@ pub use fallible::Verdict;
 pub(crate) use inspect::inspection_methods;
 pub(crate) use invoke::{Cutoff, invoke_all, invoke_any};
 pub use invoke::{InvokeAnyError, InvokeError};
+#[cfg(feature = "testing")]
+pub use manual::Driver;
 pub(crate) use runtime::Runtime;
 pub use scope::{Scope, ScopeError, ScopedHandle, ScopedTaskBuilder};
 pub(crate) use shared::{EngineOwner, pool_methods};

@@ -8,7 +8,7 @@ use crate::config::{Rejection, RejectionHandler};
 use crate::engine::admission::Refused;
 use crate::engine::{reconfigure, refusal, waiting};
 use crate::label::{RejectAction, RejectReason};
-use crate::sync::{Deadline, now};
+use crate::sync::Deadline;
 use crate::task::{Rejected, RunContext};
 
 /// `own` is the task's policy, if it has one. `cutoff` cuts short a wait for room.
@@ -19,7 +19,7 @@ pub(super) fn apply(
     own: Option<&Rejection>,
     cutoff: Cutoff<'_>,
 ) -> Result<(), Rejected> {
-    let engine = &pool.0;
+    let (engine, _driving) = (&pool.0, pool.0.begin_wait());
     let policy = || own.cloned().unwrap_or_else(|| reconfigure::rejection(engine));
     let refused = match policy() {
         Rejection::Block(limit) if refused.obstacle.is_some() && !limit.is_zero() => {
@@ -50,7 +50,7 @@ pub(super) fn apply(
             // If it is not this task's turn, the caller waits for room instead. A task or a hook cannot: its thread may
             // hold that very turn.
             let may_hold_turn = RunContext::current_run().is_some() || engine.id.depends_on_this_thread();
-            let deadline = || if may_hold_turn { Deadline::At(now()) } else { cutoff() };
+            let deadline = || if may_hold_turn { Deadline::now() } else { cutoff() };
             let wait = |refused| waiting::offer_blocking(engine, refused, deadline);
             refusal::run_on_caller(engine, refused).or_else(wait).map_err(give_back)
         }
@@ -72,7 +72,7 @@ fn wait_for_room(
 ) -> Result<(), Refused> {
     let Err(refused) = waiting::offer_spinning(&pool.0, refused) else { return Ok(()) };
     refusal::report_missing_worker(&pool.0, refused.reason);
-    let start = now();
+    let start = Deadline::clock();
     waiting::offer_blocking(&pool.0, refused, || match policy() {
         Rejection::Block(limit) => Deadline::from_start(start, limit).min(cutoff()),
         _ => Deadline::At(start),

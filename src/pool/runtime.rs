@@ -2,7 +2,7 @@
 
 use crate::engine::PoolSpec;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Runtime {
     #[cfg(feature = "tokio")]
     pub(crate) handle: Option<tokio::runtime::Handle>,

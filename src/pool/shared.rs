@@ -41,7 +41,7 @@ macro_rules! pool_methods {
                 tasks: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
                 timeout: std::time::Duration,
             ) -> Vec<Result<T, $crate::InvokeError>> {
-                let site = std::panic::Location::caller();
+                let (site, _driving) = (std::panic::Location::caller(), self.0.begin_wait());
                 $crate::pool::invoke_all(tasks, timeout, |body, cutoff| self.offer_for_batch(body, site, cutoff))
             }
 
@@ -55,7 +55,7 @@ macro_rules! pool_methods {
                 tasks: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
                 timeout: std::time::Duration,
             ) -> Result<T, $crate::InvokeAnyError<E>> {
-                let site = std::panic::Location::caller();
+                let (site, _driving) = (std::panic::Location::caller(), self.0.begin_wait());
                 $crate::pool::invoke_any(tasks, timeout, |body, cutoff| self.offer_for_batch(body, site, cutoff))
             }
 

@@ -2,7 +2,7 @@
 
 /// For a struct with the fields `spec`, `registry` and `runtime`.
 macro_rules! builder_methods {
-    ($builder:ident) => {
+    ($builder:ident for $pool:ident) => {
         /// # Threads, hooks and metrics
         impl $builder {
             /// Interrupts each task that runs this long. The time is kept by one more thread, started on first use.
@@ -139,6 +139,23 @@ macro_rules! builder_methods {
             pub fn registry(mut self, registry: &$crate::Registry) -> Self {
                 self.registry = Some(registry.clone());
                 self
+            }
+
+            /// Like [`build`](Self::build), for a test: the pool has no threads, and a clock of its own. The
+            /// [`Driver`](crate::Driver) runs its tasks and moves that clock.
+            ///
+            /// It is in no registry unless it was given one, the monitor does not watch it, and the process does not wait for
+            /// it. A thread factory is not called. The other hooks run on the thread that drives.
+            #[cfg(feature = "testing")]
+            pub fn build_manual(mut self) -> Result<($pool, $crate::Driver), $crate::ConfigError> {
+                let runtime = self.runtime.clone();
+                self.spec.manual = Some(Box::new(move |f| runtime.within(f)));
+                self.spec.clock = $crate::clock::Clock::stopped_at(std::time::SystemTime::now());
+                (self.spec.is_daemon, self.spec.config.monitor) = (true, false);
+                self.registry.get_or_insert_with($crate::Registry::new);
+                let pool = self.build()?;
+                let driver = $crate::Driver::new(&pool.0);
+                Ok((pool, driver))
             }
 
             fn build_owned(mut self) -> Result<std::sync::Arc<$crate::pool::EngineOwner>, $crate::ConfigError> {

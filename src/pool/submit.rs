@@ -167,7 +167,7 @@ impl ThreadPool {
     }
 }
 
-/// For a builder with the field `description`.
+/// For a builder with the field `description` and the method `engine`.
 macro_rules! task_options {
     () => {
         /// Where it goes in the queue. Default: `Normal`.
@@ -231,7 +231,7 @@ macro_rules! task_options {
         /// # anyhow::Ok(())
         /// ```
         pub fn deadline(mut self, at: std::time::Instant) -> Self {
-            self.description.attachments.options_mut().deadline = Some($crate::clock::Stamp::of(at));
+            self.description.attachments.options_mut().deadline = Some(self.engine().clock.stamp_of(at));
             self
         }
 
@@ -315,6 +315,10 @@ impl<'a> TaskBuilder<'a> {
 
 impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     task_options!();
+
+    fn engine(&self) -> &Engine {
+        &self.pool.0
+    }
 
     /// Overrides the pool's rejection policy. `DiscardOldest` on a hand-off queue, with nothing to evict, is `Abort`.
     pub fn rejection(mut self, rejection: Rejection) -> Self {

@@ -76,7 +76,7 @@ fn an_adopted_task_joins_its_names_line_though_the_names_oldest_task_is_behind_a
 /// and a run of a tenant's takes as many milliseconds as its number. Gives the time that each has had.
 fn time_by_tenant(runs: u64, tenants: impl Fn(u64) -> Vec<u64>) -> std::collections::BTreeMap<u64, u64> {
     let (queue, mut times) = (TaskQueue::default(), std::collections::BTreeMap::new());
-    queue.with_turns(|turns, _| turns.begin_measuring(Vec::new()));
+    queue.with_turns(|turns, _| turns.begin_measuring(Vec::new(), Default::default()));
     for run in 0..runs {
         for number in tenants(run) {
             let (tenant, entry) = (Tenant::of(number), entry(&queue, Priority::Normal, Timeout::NONE));

@@ -81,4 +81,4 @@ impl ScheduledBuilder {
     }
 }
 
-builder_methods!(ScheduledBuilder);
+builder_methods!(ScheduledBuilder for ScheduledPool);

@@ -133,8 +133,9 @@ macro_rules! scheduling_methods {
             time_zone: &str,
             f: impl FnMut() $(-> $R)? + Send + 'static,
         ) -> Result<PeriodicHandle, ScheduleError> {
-            let (first, cadence) = super::cron::read(expression, time_zone)?;
-            $this.options().repeat(f, Location::caller(), first, cadence)
+            let options = $this.options();
+            let (first, cadence) = super::cron::read(expression, time_zone, options.pool.0.clock.wall())?;
+            options.repeat(f, Location::caller(), first, cadence)
         }
 
         /// Runs `f` after the tasks that are already due. If it panics, its worker is replaced.

@@ -16,7 +16,7 @@ use super::counts::Counters;
 use super::failures::FailureLog;
 use super::stripes::Stripes;
 use super::{Counts, Running, Stats, TaskStats, Totals, WorkerCounters};
-use crate::clock::{Stamp, saturating_nanos};
+use crate::clock::{Clock, saturating_nanos};
 use crate::label::{ExitReason, IdleAction, Label, Outcome, RejectAction, RejectReason};
 use crate::label::{RunState, StartFailure, StartReason};
 use crate::sync::CachePadded;
@@ -123,14 +123,14 @@ impl PoolCounters {
     }
 
     /// Reads everything about tasks and workers into `stats`. `retired` covers the workers that `workers` does not.
-    pub(crate) fn read_into(&self, stats: &mut Stats, retired: &Totals, workers: &[&WorkerCounters]) {
+    pub(crate) fn read_into(&self, stats: &mut Stats, retired: &Totals, workers: &[&WorkerCounters], clock: &Clock) {
         let rare = self.rare();
         // Rule 1.
         let unrun = rare.by_name.each_ref().map(|name| name.unrun.read());
         let mut totals = retired.clone();
         workers.iter().for_each(|worker| totals.add_finished(worker));
         // Before the running tasks, or one that ends meanwhile would be given time that it did not have.
-        let now = Stamp::now();
+        let now = clock.now();
         let running: Vec<Running> = workers.iter().filter_map(|worker| worker.running()).collect();
         let accepted = self.accepted.by_name();
         // Rule 2.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::ScheduleStats;
-use crate::clock::Stamp;
+use crate::clock::{Clock, Stamp};
 use crate::task::{NameId, Site};
 
 /// Half of the time that a job may go without a success.
@@ -54,8 +54,7 @@ impl JobHealth {
     }
 
     /// `waits` are the times until the next runs, as far as they are known. The first is always known.
-    fn expect_runs(&mut self, waits: &[Duration]) {
-        let now = Stamp::now();
+    fn expect_runs(&mut self, now: Stamp, waits: &[Duration]) {
         // How many runs after the last success, or after the first run, the next one is.
         let next = self.failures_in_a_row + u64::from(self.last_success.is_some());
         if next == 0 {
@@ -76,6 +75,7 @@ impl JobHealth {
 
 #[derive(Debug, Default)]
 pub(crate) struct JobHealthTable {
+    clock: Clock,
     active: BTreeMap<u64, JobHealth>,
     /// The active jobs whose last run did not succeed, by how many in a row did not.
     failing: BTreeSet<(u64, u64)>,
@@ -94,6 +94,10 @@ struct NameRecord {
 }
 
 impl JobHealthTable {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self { clock, ..Self::default() }
+    }
+
     /// Adds a job, and gives its id.
     pub(crate) fn open(&mut self, job: JobHealth) -> u64 {
         self.names.entry(job.name).or_default().stopped = None;
@@ -122,7 +126,7 @@ impl JobHealthTable {
         let record = self.names.entry(job.name).or_default();
         record.missed_ticks += missed_ticks;
         if succeeded {
-            record.last_success = Some(Stamp::now());
+            record.last_success = Some(self.clock.now());
             (job.last_success, job.failures_in_a_row) = (record.last_success, 0);
         } else {
             job.failures_in_a_row += 1;
@@ -133,7 +137,7 @@ impl JobHealthTable {
     /// Sets the period of a calendar job from the times until its next runs. Call it whenever those change.
     pub(crate) fn expect_runs(&mut self, id: u64, waits: &[Duration]) {
         let Some(mut job) = self.remove(id) else { return };
-        job.expect_runs(waits);
+        job.expect_runs(self.clock.now(), waits);
         self.insert(id, job);
     }
 
@@ -171,8 +175,10 @@ impl JobHealthTable {
                 active: record.by_overdue.len(),
                 missed_ticks: record.missed_ticks,
                 period: worst.map(|job| job.period.length()),
-                start: worst.and_then(|job| job.first_due.wall_time()),
-                last_success: worst.map_or(record.last_success, |job| job.last_success).and_then(Stamp::wall_time),
+                start: worst.and_then(|job| self.clock.wall_at(job.first_due)),
+                last_success: worst
+                    .map_or(record.last_success, |job| job.last_success)
+                    .and_then(|at| self.clock.wall_at(at)),
             };
             (name, stats)
         })

@@ -10,12 +10,14 @@ mod backend;
 mod brief_lock;
 #[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
 mod counter;
+mod driving;
 #[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
 mod spin;
 mod wait;
 
 pub(crate) use backend::*;
 pub(crate) use crossbeam_utils::CachePadded;
+pub(crate) use driving::{CAN_BE_MANUAL, Driven, Driving, Progress, drive, drive_asleep};
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub(crate) use wait::{Deadline, Signal, Waiter, until_woken};
 

@@ -33,7 +33,9 @@ pub(crate) fn park(until: Option<Instant>) {
 
 /// Parks for a wake-up that is expected but not promised.
 pub(crate) fn nap(limit: std::time::Duration) {
-    thread::park_timeout(limit);
+    if super::driving::manual_now().is_none() {
+        thread::park_timeout(limit);
+    }
 }
 
 pub(crate) fn has_finished(thread: &JoinHandle<()>) -> bool {

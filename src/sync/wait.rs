@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
+use super::driving::{manual_now, stand_in};
 use super::{Mutex, Thread, now, park, thread};
 
 /// A time to give up at. A time too far off to represent is never.
@@ -15,8 +16,18 @@ pub(crate) enum Deadline {
 }
 
 impl Deadline {
+    /// The time now, by the clock of the pool that this thread is [driving](super::drive), if it is.
+    #[inline]
+    pub(crate) fn clock() -> Instant {
+        manual_now().unwrap_or_else(now)
+    }
+
+    pub(crate) fn now() -> Self {
+        Self::At(Self::clock())
+    }
+
     pub(crate) fn after(timeout: Duration) -> Self {
-        Self::from_start(now(), timeout)
+        Self::from_start(Self::clock(), timeout)
     }
 
     pub(crate) fn from_start(start: Instant, timeout: Duration) -> Self {
@@ -24,22 +35,31 @@ impl Deadline {
     }
 
     pub(crate) fn has_passed(self) -> bool {
-        matches!(self, Self::At(at) if now() >= at)
+        matches!(self, Self::At(at) if Self::clock() >= at)
+    }
+
+    /// Whether a manual pool has run a task past it. A thread that had been parked would have given up before that ended.
+    #[inline]
+    pub(crate) fn is_overrun(self) -> bool {
+        manual_now().is_some_and(|now| Self::At(now) > self)
     }
 
     pub(crate) fn remaining(self) -> Duration {
         match self {
-            Self::At(at) => at.saturating_duration_since(now()),
+            Self::At(at) => at.saturating_duration_since(Self::clock()),
             Self::Never => Duration::MAX,
         }
     }
 
     /// Parks this thread once. It may wake early.
     pub(crate) fn park(self) {
-        park(match self {
+        let until = match self {
             Self::At(at) => Some(at),
             Self::Never => None,
-        });
+        };
+        if !stand_in(until) {
+            park(until);
+        }
     }
 
     /// Parks this thread until `poll` gives a value, or gives up at the deadline.
@@ -48,6 +68,9 @@ impl Deadline {
             match poll() {
                 None if !self.has_passed() => self.park(),
                 verdict => return verdict,
+            }
+            if self.is_overrun() {
+                return None;
             }
         }
     }
@@ -110,6 +133,9 @@ impl Signal {
             match poll() {
                 None if !deadline.has_passed() => deadline.park(),
                 verdict => return verdict,
+            }
+            if deadline.is_overrun() {
+                return None;
             }
         }
     }

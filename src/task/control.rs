@@ -15,7 +15,7 @@
 use std::sync::Arc;
 
 use super::{Attachments, Interrupter, Place, RunContext, TimerKey, WorkerId};
-use crate::callback::{PanicGuard, Payload};
+use crate::callback::{PanicGuard, Payload, PoolId};
 use crate::label::Outcome;
 use crate::raw::Closure;
 use crate::sync::{Acquire, AtomicBool, Mutex, Relaxed, Release, Waiter};
@@ -220,6 +220,15 @@ impl Control {
             _ => return,
         };
         run.interrupt();
+    }
+
+    /// The pool that it waits or runs in.
+    pub(super) fn pool(&self) -> Option<PoolId> {
+        match &self.state.lock().phase {
+            Phase::Waiting(place) => Some(place.pool),
+            Phase::Running(run) => run.pool(),
+            Phase::Detached | Phase::Ended => None,
+        }
     }
 
     /// The outermost run on the thread that is running it.

@@ -21,16 +21,18 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use super::directory::find_manual;
 use super::{Interrupted, RunContext};
-use crate::sync::Deadline;
+use crate::sync::{Deadline, drive_asleep};
 
 /// Whether the running task has been asked to stop. Once true, it stays true for the rest of the task.
 pub fn is_interrupted() -> bool {
     RunContext::with_current(|run| run.is_interrupted()).unwrap_or(false)
 }
 
-/// Sleeps for `duration`, or until the running task is interrupted.
+/// Sleeps for `duration`, or until the running task is interrupted. In a manual pool it moves the clock instead.
 pub fn sleep(duration: Duration) -> Result<(), Interrupted> {
+    let _driving = drive_asleep(find_manual(|| RunContext::with_current(|run| run.pool)?));
     Deadline::after(duration).park_until(|| is_interrupted().then_some(Interrupted)).map_or(Ok(()), Err)
 }
 

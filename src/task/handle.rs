@@ -8,11 +8,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::cell::Joinable;
+use super::directory::find_manual;
 use super::run_context::OpenWait;
 use super::{Budget, Control, DropReason, Interest, JoinError, RunContext, Tracked, Wait, withdraw};
 use crate::host_thread::PoolCall;
 use crate::nesting::with_stack_room;
-use crate::sync::{Deadline, Waiter, spin_until};
+use crate::sync::{Deadline, Waiter, drive, spin_until};
 
 /// The result of a submitted task, to block on or to `.await` on any runtime.
 ///
@@ -113,6 +114,7 @@ impl<T> TaskHandle<T> {
         if self.is_finished() {
             return true;
         }
+        let _driving = drive(find_manual(|| self.control().pool()));
         let (control, deadline) = (self.control(), deadline());
         let finished = || control.is_published().then_some(());
         if deadline.has_passed() || spin_until(|| control.is_published()) {
@@ -121,7 +123,7 @@ impl<T> TaskHandle<T> {
         control.set_waiter(Some(Waiter::this_thread()));
         let _call = PoolCall::Join.enter();
         let _wait = RunContext::begin_wait(|| Wait::Tasks([Arc::downgrade(&self.task())].into()));
-        deadline.park_until(finished).is_some() || !control.set_waiter(None)
+        deadline.park_until(finished).is_some() || !control.set_waiter(None) && !deadline.is_overrun()
     }
 }
 
@@ -129,6 +131,9 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if find_manual(|| self.control().pool()).is_some() {
+            self.wait_until(|| Deadline::Never);
+        }
         if self.is_finished() || !self.control().set_waiter(Some(Waiter::Future(cx.waker().clone()))) {
             return self.budget.poll_spend(cx).map(|()| self.take_result());
         }

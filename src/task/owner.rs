@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::directory::find_pool;
 use super::{Attachments, DropReason, Ending, NameId, RunContext, Site, SlotId, TaskLabel, Tracked, drop_unrun};
 use crate::callback::{PanicGuard, PoolId};
+use crate::clock::Clock;
 use crate::nesting::with_stack_room;
+use crate::sync::Driven;
 
 /// When a scheduled task is due, in the timers' nanoseconds, and then its place among those due at once.
 pub(crate) type TimerKey = (u64, u64);
@@ -30,6 +32,11 @@ pub(crate) type RunOnCaller<'a> = &'a mut dyn FnMut(&PanicGuard, &mut dyn FnMut(
 
 pub(crate) trait Owner: Send + Sync {
     fn id(&self) -> PoolId;
+
+    fn clock(&self) -> &Clock;
+
+    /// `None` unless it is a manual pool.
+    fn as_driven(&self) -> Option<Arc<dyn Driven>>;
 
     /// Ends a task that was withdrawn while it waited at `place`.
     fn end_withdrawn(&self, task: &dyn Tracked, place: Place, attachments: Attachments, why: DropReason);

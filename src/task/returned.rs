@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Attachments, Body, CallerRun, Context, ContextPropagator, DropReason, Ending, Entry, NameId, Names};
 use super::{Owner, RunContext, Runner, Site, Tag, drop_unrun, run};
 use crate::callback::PanicGuard;
-use crate::clock::Stamp;
+use crate::clock::{Clock, Stamp};
 use crate::label::RejectReason;
 use crate::nesting::with_stack_room;
 use crate::raw::{Closure, Runnable};
@@ -46,11 +46,15 @@ impl Drop for Parts {
 }
 
 /// A caller has nothing to do around a run but to pass its ending on.
-struct Caller<'a>(&'a mut dyn FnMut(Ending));
+struct Caller<'a>(&'a mut dyn FnMut(Ending), &'a Clock);
 
 impl Runner for Caller<'_> {
+    fn now(&self) -> Stamp {
+        self.1.now()
+    }
+
     fn starting(&mut self) -> Stamp {
-        Stamp::now()
+        self.now()
     }
 
     fn ended(&mut self, ending: Ending) {
@@ -112,7 +116,7 @@ impl Task {
         let task = CallerRun { name: parts.tag.name(), site: parts.site, label: parts.attachments.label() };
         let run_context = RunContext::nested(owner.as_ref().map(|owner| owner.id()));
         let mut body = parts.body.take().expect("only consuming a task takes its body");
-        let mut time = None;
+        let (clock, mut time) = (owner.as_ref().map(|owner| owner.clock().clone()).unwrap_or_default(), None);
         let mut run_here = |guard: &PanicGuard, count: &mut dyn FnMut(Ending)| {
             let count = &mut |ending: Ending| {
                 time = Some((ending.at, ending.run_nanos));
@@ -121,7 +125,9 @@ impl Task {
             if !matches!(&body, Body::Tracked(task) if task.control().start(run_context.interrupter()).is_none()) {
                 let (_entered, context) = (run_context.enter(), &mut Attachments::default());
                 context.set_context(std::mem::take(&mut parts.context));
-                ran = Some(with_stack_room(|| run(&mut body, (context, &[]), &run_context, guard, &mut Caller(count))));
+                ran = Some(with_stack_room(|| {
+                    run(&mut body, (context, &[]), &run_context, guard, &mut Caller(count, &clock))
+                }));
             }
         };
         before(&run_context);

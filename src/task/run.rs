@@ -31,8 +31,10 @@ impl Ending {
     }
 }
 
-/// Whoever runs a task. Both methods are called inside the task's context.
+/// Whoever runs a task. `starting` and `ended` are called inside the task's context.
 pub(crate) trait Runner {
+    fn now(&self) -> Stamp;
+
     /// Called just before the closure. Gives the time that the run counts from.
     fn starting(&mut self) -> Stamp;
 
@@ -74,7 +76,7 @@ fn run_closure(
         Body::Tracked(task) => (task.run(), Some(&**task)),
     };
     let (mut outcome, mut message) = context.end_run(guard);
-    let at = Stamp::now();
+    let at = runner.now();
     let mut panic = None;
     if let Err(crash) = verdict {
         (outcome, (message, panic)) = (Outcome::Panicked, describe(crash));

@@ -56,6 +56,8 @@ pub(crate) struct RunContext {
     deadline: RunDeadline,
     /// The worker whose thread this is.
     worker: Option<WorkerId>,
+    /// The pool that the task came from.
+    pub(super) pool: Option<PoolId>,
     /// For a nested run: the outermost context, and the earliest interrupt of the run around it that reaches it.
     nested_in: Option<(Arc<RunContext>, u64)>,
     /// The run that is nested in this one now.
@@ -87,16 +89,16 @@ struct Waits {
 
 impl RunContext {
     pub(crate) fn of_worker(worker: WorkerId) -> Arc<Self> {
-        Arc::new(Self { worker: Some(worker), ..Self::default() })
+        Arc::new(Self { worker: Some(worker), pool: Some(worker.pool), ..Self::default() })
     }
 
     /// For one run on this thread, of a task that came out of `pool`.
     pub(crate) fn nested(pool: Option<PoolId>) -> Arc<Self> {
-        let Some(outer) = Self::with_current(Arc::clone) else { return Arc::default() };
+        let Some(outer) = Self::with_current(Arc::clone) else { return Arc::new(Self { pool, ..Self::default() }) };
         let is_foreign = pool.is_none_or(|pool| !outer.is_worker_of(pool));
         let reaching = if is_foreign && outer.is_interrupted() { FOR_GOOD } else { outer.run.load(Relaxed) };
         let nested_in = Some((outer.outermost().clone(), reaching));
-        let this = Arc::new(Self { worker: outer.worker, nested_in, ..Self::default() });
+        let this = Arc::new(Self { worker: outer.worker, pool, nested_in, ..Self::default() });
         // An interrupt is written before it looks here, so it finds this run or is found below.
         *outer.inner.lock() = Arc::downgrade(&this);
         this.inherit(outer.interrupted.load(SeqCst));
@@ -318,6 +320,10 @@ impl Interrupter {
 
     pub(crate) fn is_over(&self) -> bool {
         self.context.run.load(Relaxed) > self.run
+    }
+
+    pub(super) fn pool(&self) -> Option<PoolId> {
+        self.context.pool
     }
 
     pub(crate) fn outermost(&self) -> Arc<RunContext> {

@@ -13,7 +13,6 @@ use super::time::{NEVER, Time, later};
 use super::timers::{LockedTimers, Repeat, Watcher};
 use super::{AfterPanic, Plan, promote, schedule};
 use crate::callback::{PanicGuard, catch, panic_message};
-use crate::clock::Stamp;
 use crate::engine::Engine;
 use crate::engine::admission::Refused;
 use crate::label::{Outcome, RunState, labelled};
@@ -108,7 +107,7 @@ pub(crate) fn schedule(
     let (name, site, timeouts) = (entry.name(), entry.site, entry.timeouts);
     let Body::Plain(closure) = entry.body else { unreachable!("it was made plain above") };
     let state = Mutex::new(State { work: closure.downcast().ok(), upcoming, ..State::default() });
-    let health = JobHealth::new(name, site, plan.cadence.period(), Stamp::now().plus(delay.unwrap_or_default()));
+    let health = JobHealth::new(name, site, plan.cadence.period(), engine.now().plus(delay.unwrap_or_default()));
     let job = timers.add_job(health, |id| Periodic { engine: engine.shared(), id, name, site, timeouts, plan, state });
     if is_calendar {
         time.add_calendar_job();

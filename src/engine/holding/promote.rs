@@ -41,7 +41,7 @@ fn due_by(engine: &Engine, now: Time) -> Vec<PendingEvent> {
     if engine.timers().next_due() > now {
         return events;
     }
-    let (mut timers, stamp) = (engine.timers().lock(), Stamp::now());
+    let (mut timers, stamp) = (engine.timers().lock(), engine.now());
     for _ in 0..BATCH {
         let Some((key @ (due, _), _)) = timers.keys_from((0, 0)).next().filter(|((due, _), _)| *due <= now) else {
             break;

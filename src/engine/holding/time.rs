@@ -1,11 +1,10 @@
-//! The timers' own time, which unit tests can drive by hand.
+//! The timers' own time, which tests can drive by hand.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::TimerOptions;
-use crate::clock::saturating_nanos;
+use crate::clock::{Clock, saturating_nanos};
 use crate::sync::{Deadline, now};
 
 /// Nanoseconds since the pool was built.
@@ -76,15 +75,14 @@ pub(super) struct TimeSource {
     followed_steps: AtomicU64,
     /// Whether some job's next time was worked out by a clock that has since been corrected.
     has_stale_rules: AtomicBool,
+    clock: Clock,
     /// How many milliseconds a test has moved the wall clock by.
     #[cfg(test)]
     wall_step: AtomicI64,
-    #[cfg(test)]
-    manual: Option<crate::sync::AtomicU64>,
 }
 
 impl TimeSource {
-    pub(super) fn new(_options: &TimerOptions) -> Self {
+    pub(super) fn new(clock: Clock) -> Self {
         Self {
             origin: now(),
             calendar_jobs: AtomicUsize::new(0),
@@ -94,17 +92,12 @@ impl TimeSource {
             has_stale_rules: AtomicBool::new(false),
             #[cfg(test)]
             wall_step: AtomicI64::new(0),
-            #[cfg(test)]
-            manual: _options.manual_clock.then(Default::default),
+            clock,
         }
     }
 
     pub(super) fn now(&self) -> Time {
-        #[cfg(test)]
-        if let Some(manual) = &self.manual {
-            return manual.load(crate::sync::SeqCst);
-        }
-        self.of(now())
+        self.clock.manual().map_or_else(|| self.of(now()), |time| saturating_nanos(time.elapsed()))
     }
 
     /// Reads both clocks, and counts a step if they have moved apart.
@@ -120,15 +113,12 @@ impl TimeSource {
 
     #[cfg(not(test))]
     fn wall(&self) -> SystemTime {
-        SystemTime::now()
+        self.clock.wall()
     }
 
     #[cfg(test)]
     fn wall(&self) -> SystemTime {
-        let unmoved = match self.manual {
-            Some(_) => SystemTime::UNIX_EPOCH + Duration::from_nanos(self.now()),
-            None => SystemTime::now(),
-        };
+        let unmoved = self.clock.wall();
         let step = self.wall_step.load(Relaxed);
         let by = Duration::from_millis(step.unsigned_abs());
         if step < 0 { unmoved - by } else { unmoved + by }
@@ -179,6 +169,9 @@ impl TimeSource {
     pub(super) fn resolve(&self, due: Due, now: Time) -> Time {
         match due {
             Due::After(delay) => later(now, delay),
+            Due::At(instant) if self.clock.manual().is_some() => {
+                later(now, instant.saturating_duration_since(crate::sync::now()))
+            }
             Due::At(instant) => self.of(instant).max(now),
         }
     }
@@ -186,7 +179,7 @@ impl TimeSource {
     /// When a worker that watches `time` is to wake.
     pub(super) fn deadline(&self, time: Time) -> Deadline {
         #[cfg(test)]
-        if self.manual.is_some() {
+        if self.clock.manual().is_some() {
             // A manual clock has no `WALL_CLOCK_CHECK` to catch a step that came just before this sleep.
             let has_stepped =
                 self.has_calendar_jobs() && (self.unfollowed_steps().is_some() || self.has_stale_rules.load(SeqCst));
@@ -201,8 +194,7 @@ impl TimeSource {
 impl crate::engine::Engine {
     /// Moves a manual clock on, as if every sleep that it passes had timed out.
     pub(crate) fn advance_clock(&self, by: Duration) {
-        let manual = self.timers().time.manual.as_ref().expect("built with a manual clock");
-        manual.fetch_add(saturating_nanos(by), crate::sync::SeqCst);
+        self.timers().time.clock.manual().expect("built with a manual clock").advance(by);
         self.idle.wake_all();
     }
 

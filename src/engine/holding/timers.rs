@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use super::time::{NEVER, Time, TimeSource};
 use super::{AfterPanic, MissedTicks, Periodic};
+use crate::clock::Clock;
 use crate::config::{ConfigError, Fault};
 use crate::engine::completion::Origin;
 use crate::stats::{JobHealth, JobHealthTable, ScheduleStats};
@@ -125,7 +126,7 @@ impl Table {
 }
 
 impl Timers {
-    pub(in crate::engine) fn new(options: TimerOptions) -> Self {
+    pub(in crate::engine) fn new(options: TimerOptions, clock: Clock) -> Self {
         let table = Table {
             entries: BTreeMap::new(),
             last_id: 0,
@@ -133,9 +134,12 @@ impl Timers {
             watched: Vec::new(),
             asked_for: NEVER,
             jobs: BTreeMap::new(),
-            health: JobHealthTable::default(),
+            health: JobHealthTable::new(clock.clone()),
         };
-        let (time, next_due) = (TimeSource::new(&options), AtomicU64::new(NEVER));
+        // The engine's own tests stop this clock alone, under real workers.
+        #[cfg(test)]
+        let clock = if options.manual_clock { Clock::stopped_at(std::time::SystemTime::UNIX_EPOCH) } else { clock };
+        let (time, next_due) = (TimeSource::new(clock), AtomicU64::new(NEVER));
         Self { time, options, table: Mutex::new(table), next_due, keeps_a_worker: AtomicBool::new(false) }
     }
 
@@ -146,6 +150,13 @@ impl Timers {
 
     pub(in crate::engine) fn next_due(&self) -> Time {
         self.next_due.load(Acquire)
+    }
+
+    /// `None` if no task will ever fall due.
+    pub(in crate::engine) fn until_next(&self) -> Option<Duration> {
+        Some(self.next_due())
+            .filter(|&due| due != NEVER)
+            .map(|due| Duration::from_nanos(due.saturating_sub(self.time.now())))
     }
 
     /// How many tasks are not yet due.

@@ -22,7 +22,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::callback::PanicGuard;
-use crate::clock::Stamp;
+use crate::clock::{Clock, Stamp};
 use crate::label::Label;
 use crate::queue::Obstacle;
 use crate::sync::{AtomicBool, AtomicUsize, CachePadded, Mutex, Relaxed, SeqCst, Waiter};
@@ -52,6 +52,7 @@ pub(crate) struct BlockedSubmitters {
     /// How many wait on account of a name, a key or a tenant.
     over_a_limit: CachePadded<AtomicUsize>,
     lines: CachePadded<Mutex<Lines>>,
+    clock: Clock,
 }
 
 #[derive(Default)]
@@ -87,6 +88,10 @@ fn wake(waiters: impl IntoIterator<Item = Option<Waiter>>, guard: &PanicGuard) {
 }
 
 impl BlockedSubmitters {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self { clock, ..Self::default() }
+    }
+
     #[inline]
     pub(crate) fn wants_room(&self) -> bool {
         self.wants_room.load(SeqCst)
@@ -188,7 +193,7 @@ impl BlockedSubmitters {
     /// How many wait now, and how long all have waited so far.
     pub(crate) fn read(&self) -> (usize, Duration) {
         let lines = self.lines.lock();
-        let nanos = (u128::from(Stamp::now().0) * lines.waiting.len() as u128).saturating_sub(lines.began_nanos);
+        let nanos = (u128::from(self.clock.now().0) * lines.waiting.len() as u128).saturating_sub(lines.began_nanos);
         let current = Duration::new((nanos / 1_000_000_000) as u64, (nanos % 1_000_000_000) as u32);
         (lines.waiting.len(), lines.past_waits + current)
     }
@@ -197,7 +202,7 @@ impl BlockedSubmitters {
     pub(crate) fn join<'a>(&'a self, line: Line, deadline: Stamp, guard: &'a PanicGuard) -> Submitter<'a> {
         let mut lines = self.lines.lock();
         lines.last_id += 1;
-        let submitter = Submitter { all: self, guard, line, id: lines.last_id, since: Stamp::now(), deadline };
+        let submitter = Submitter { all: self, guard, line, id: lines.last_id, since: self.clock.now(), deadline };
         lines.began_nanos += u128::from(submitter.since.0);
         submitter.enter_line(&mut lines);
         submitter
@@ -218,11 +223,11 @@ impl Submitter<'_> {
     /// When the watchdog must look on its account.
     pub(crate) fn next_look(&self) -> Stamp {
         let is_of_tenant = matches!(self.line.0, Obstacle::Tenant(..));
-        self.deadline.min(if is_of_tenant { Stamp::now().plus(TENANTS_RETRY) } else { Stamp::NEVER })
+        self.deadline.min(if is_of_tenant { self.all.clock.now().plus(TENANTS_RETRY) } else { Stamp::NEVER })
     }
 
     pub(crate) fn is_overdue(&self) -> bool {
-        self.deadline != Stamp::NEVER && self.deadline <= Stamp::now()
+        self.deadline != Stamp::NEVER && self.deadline <= self.all.clock.now()
     }
 
     /// Has `waiter` woken when it is worth trying again. True if this is the head of its line, and should try now.
@@ -296,7 +301,7 @@ impl Drop for Submitter<'_> {
         let mut lines = self.all.lines.lock();
         let [own, next] = self.leave_line(&mut lines);
         lines.began_nanos -= u128::from(self.since.0);
-        let waited = self.since.elapsed();
+        let waited = self.all.clock.now().since(self.since);
         (lines.past_waits, lines.was_last_wait_short) = (lines.past_waits + waited, waited < SHORT_WAIT);
         drop(lines);
         wake([next], self.guard);

@@ -5,6 +5,8 @@ use crate::sync::{AtomicBool, AtomicUsize, Deadline, Mutex, SeqCst, Signal, Wait
 
 #[derive(Clone, Copy)]
 pub(crate) enum Milestone {
+    /// Declared only in a manual pool.
+    ShutDown,
     /// And the observers have heard so.
     Terminated,
     /// Someone has begun to join the threads.
@@ -19,7 +21,7 @@ pub(crate) struct Progress {
     /// How often the pool has been seen idle. A waiter returns when this moves, even if work has come since.
     times_idle: Mutex<u64>,
     seen_idle: Signal,
-    reached: [AtomicBool; 3],
+    reached: [AtomicBool; 4],
     advanced: Signal,
 }
 

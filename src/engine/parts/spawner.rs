@@ -32,6 +32,8 @@ pub(crate) struct ThreadOptions {
 
 pub(crate) struct Spawner {
     options: ThreadOptions,
+    /// A manual pool starts no thread. Its driver runs the hooks.
+    is_manual: bool,
     last_number: AtomicU64,
     /// Notified when a start has succeeded or failed.
     pub(crate) decided: Signal,
@@ -71,14 +73,21 @@ impl Role {
 }
 
 impl Spawner {
-    pub(crate) fn new(options: ThreadOptions) -> Self {
-        Self { options, last_number: AtomicU64::new(0), decided: Signal::default(), failures: Mutex::default() }
+    pub(crate) fn new(mut options: ThreadOptions, is_manual: bool) -> Self {
+        options.factory.take_if(|_| is_manual);
+        Self {
+            options,
+            is_manual,
+            last_number: AtomicU64::new(0),
+            decided: Signal::default(),
+            failures: Mutex::default(),
+        }
     }
 
     /// Whether starting a worker can take any length of time, and fail after its thread exists.
     #[inline]
     pub(crate) fn runs_user_code(&self) -> bool {
-        self.options.factory.is_some() || !self.options.on_start.is_empty()
+        self.options.factory.is_some() || !self.options.on_start.is_empty() && !self.is_manual
     }
 
     pub(crate) fn factory(&self) -> Option<&ThreadFactory> {
@@ -100,6 +109,9 @@ impl Spawner {
         role: Role,
         body: impl FnOnce() + Send + 'static,
     ) -> io::Result<JoinHandle<()>> {
+        if self.is_manual {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         budget::take_one_thread()?;
         let (long, short) = role.names();
         let name = format!("{pool}-{long}");

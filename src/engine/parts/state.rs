@@ -41,10 +41,10 @@ impl State {
     }
 
     /// Moves forward to `to` if that is possible, and then calls `record` with the state that was left, under the lock.
-    pub(crate) fn advance<T>(&self, to: RunState, record: impl FnOnce(RunState) -> T) -> Option<T> {
+    pub(crate) fn advance<T>(&self, to: RunState, now: Stamp, record: impl FnOnce(RunState) -> T) -> Option<T> {
         let mut changes = self.changes.lock();
         let from = self.word.advance(to)?;
-        changes.shut_down_at.get_or_insert_with(Stamp::now);
+        changes.shut_down_at.get_or_insert(now);
         Some(record(from))
     }
 

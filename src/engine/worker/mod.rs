@@ -2,6 +2,7 @@
 
 mod exit;
 mod run;
+pub(super) mod steps;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,22 +61,7 @@ struct WorkerLoop<'a> {
 pub(super) fn work(engine: &Engine, worker: &Arc<Worker>, first: Option<FirstTask>) {
     let is_starting = engine.spawner.runs_user_code();
     let _entered = worker.context.enter();
-    let mut this = WorkerLoop {
-        engine,
-        worker,
-        sleeper: Sleeper::this_thread(),
-        is_free: first.is_none() && !is_starting,
-        is_starting,
-        is_searching: false,
-        is_kept_for_timers: false,
-        last_end: None,
-        idle_since: None,
-        should_spin: true,
-        streak: 0,
-        has_woken_callers: false,
-        timed_since: None,
-        last_sample: Stamp::default(),
-    };
+    let mut this = WorkerLoop { is_starting, ..WorkerLoop::new(engine, worker, first.is_none() && !is_starting) };
     let exited = match first {
         Some(first) => this.run_first(first),
         None => is_starting.then(|| this.look_first()).flatten(),
@@ -87,6 +73,25 @@ pub(super) fn work(engine: &Engine, worker: &Arc<Worker>, first: Option<FirstTas
 }
 
 impl<'a> WorkerLoop<'a> {
+    fn new(engine: &'a Engine, worker: &'a Arc<Worker>, is_free: bool) -> Self {
+        Self {
+            engine,
+            worker,
+            sleeper: Sleeper::this_thread(),
+            is_free,
+            is_starting: false,
+            is_searching: false,
+            is_kept_for_timers: false,
+            last_end: None,
+            idle_since: None,
+            should_spin: true,
+            streak: 0,
+            has_woken_callers: false,
+            timed_since: None,
+            last_sample: Stamp::default(),
+        }
+    }
+
     /// Looks for the task that it was started for.
     fn look_first(&mut self) -> Exit<'a> {
         let (engine, mut turn) = (self.engine, None);

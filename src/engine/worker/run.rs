@@ -24,19 +24,31 @@ const SPIN_GAP_NANOS: u64 = 50_000;
 
 impl<'a> WorkerLoop<'a> {
     /// Runs the task that the worker was started for.
-    pub(super) fn run_first(&mut self, (mut entry, turn): FirstTask) -> Exit<'a> {
-        let (engine, start, submitted) = (self.engine, Stamp::now(), entry.stamp);
-        self.worker.counters.restart(start);
-        let exit = self.run(&mut entry, start, turn);
-        engine.counters.count_first_run(submitted.elapsed());
+    pub(super) fn run_first(&mut self, task: FirstTask) -> Exit<'a> {
+        let (submitted, exit) = (task.0.stamp, self.run_claimed(task));
+        self.engine.counters.count_first_run(submitted.elapsed());
         exit
+    }
+
+    /// Runs a task that was claimed and taken a while ago.
+    pub(super) fn run_claimed(&mut self, (mut entry, turn): FirstTask) -> Exit<'a> {
+        let start = self.engine.now();
+        self.worker.counters.restart(start);
+        self.run(&mut entry, start, turn)
     }
 
     /// Runs or otherwise ends an entry that has left the queue. It is lent, since a move would copy it.
     #[inline(always)]
     pub(super) fn run_popped(&mut self, popped: &mut Option<Entry>, turn: Option<Turn>) -> Exit<'a> {
-        let entry = popped.as_mut()?;
-        let (engine, now) = (self.engine, self.last_end.take().unwrap_or_else(Stamp::now));
+        let start = self.claim(popped, turn)?;
+        self.run(popped.as_mut()?, start, turn)
+    }
+
+    /// Gives the time that its run starts, unless it has been dealt with otherwise.
+    #[inline(always)]
+    pub(super) fn claim(&mut self, popped: &mut Option<Entry>, turn: Option<Turn>) -> Option<Stamp> {
+        let (engine, entry) = (self.engine, popped.as_mut()?);
+        let now = self.last_end.take().unwrap_or_else(|| engine.now());
         if turn.is_none() && engine.limits.takes_turns(engine.limits.sizes(), entry.name()) {
             // It was queued before it needed a turn.
             let (first_look, entry) = (entry.first_look(), popped.take()?);
@@ -49,8 +61,7 @@ impl<'a> WorkerLoop<'a> {
             release::pass_over(engine, popped.take()?, turn);
             return None;
         }
-        let start = self.take(Running { name: entry.name(), site: entry.site, since: entry.stamp }, now);
-        self.run(entry, start, turn)
+        Some(self.take(Running { name: entry.name(), site: entry.site, since: entry.stamp }, now))
     }
 
     /// Moves a claimed task, queued at `task.since`, out of the queue's counts. Gives the time that its run starts.
@@ -81,7 +92,7 @@ impl<'a> WorkerLoop<'a> {
         }
         // A wake-up is a system call, which belongs to the task's wait and not to its run.
         if self.stop_searching() | self.offer_room() {
-            start = Stamp::now();
+            start = engine.now();
             self.worker.counters.restart(start);
         }
         start
@@ -209,6 +220,11 @@ struct Run<'w, 'a> {
 
 impl Runner for Run<'_, '_> {
     #[inline(always)]
+    fn now(&self) -> Stamp {
+        self.worker.engine.now()
+    }
+
+    #[inline(always)]
     fn starting(&mut self) -> Stamp {
         let (engine, worker, wait_nanos) = (self.worker.engine, self.worker.worker, self.wait_nanos);
         let has_listeners = engine.events.has_listeners();
@@ -221,7 +237,7 @@ impl Runner for Run<'_, '_> {
             )]);
         }
         if self.is_delayed || has_listeners {
-            self.start = Stamp::now();
+            self.start = engine.now();
             worker.counters.restart(self.start);
         }
         let deadline = self.timeout.after(self.start, 1).min(self.deadline.unwrap_or(Stamp::NEVER));

@@ -155,6 +155,10 @@ impl<'scope> ScopedTaskBuilder<'scope> {
 impl<'scope, R: Verdict<R>> ScopedTaskBuilder<'scope, R> {
     task_options!();
 
+    fn engine(&self) -> &crate::engine::Engine {
+        self.tasks.engine()
+    }
+
     /// As [`Scope::execute`].
     #[track_caller]
     pub fn execute(self, f: impl FnOnce() -> R + Send + 'scope) {

@@ -13,6 +13,7 @@ use std::task::Wake;
 
 use super::ScopeError;
 use super::backlog::{Backlog, Line};
+use crate::callback::catch;
 use crate::config::Rejection;
 use crate::engine::admission::Refused;
 use crate::engine::{Engine, help, refusal, waiting};
@@ -111,6 +112,10 @@ impl Tasks {
         Self { pool: pool.clone(), rejection, opener, shared: Arc::default(), backlog: OnceLock::new() }
     }
 
+    pub(super) fn engine(&self) -> &Engine {
+        &self.pool.0
+    }
+
     pub(super) fn start(&self, loan: Loan, description: Description, site: Site, has_handle: bool) -> TaskId {
         let member = Member { recall: loan.recall(), refusal: None, has_handle, is_awaited: false };
         let (body, handle) = with_handle(move || loan.run());
@@ -161,6 +166,7 @@ impl Tasks {
 
     /// First naps while the workers have plenty of this scope's tasks ahead of them, so as not to be woken for each place.
     fn wait_for_room(&self, refused: Refused) -> Offer {
+        let _driving = self.pool.0.begin_wait();
         let (engine, mut ledger) = (&*self.pool.0, self.shared.ledger.lock());
         let ahead = ledger.unfinished.len().saturating_sub(1 + engine.most_threads());
         ledger.wake_at = ledger.unfinished.len() - (ahead / 2).min(TASKS_PER_WAKE_UP);
@@ -188,6 +194,7 @@ impl Tasks {
 
     /// Blocks until `is_done`. A worker meanwhile runs the task `only`, or else any: it could not go on without them.
     fn wait(&self, deadline: Deadline, only: Option<TaskId>, is_done: impl Fn() -> bool) {
+        let _driving = self.pool.0.begin_wait();
         let tasks = |most: usize, wanted: fn(&dyn Tracked) -> bool| -> Vec<_> {
             let ledger = self.shared.ledger.lock();
             let all = ledger.unfinished.range(only.unwrap_or(0)..=only.unwrap_or(TaskId::MAX));
@@ -244,6 +251,15 @@ impl Tasks {
 
     /// Blocks until every task has ended, with those that they start meanwhile.
     pub(super) fn finish(&self) {
+        // Only a manual pool's wait panics. The tasks must still end, since they borrow from what is about to unwind.
+        if let Err(payload) = catch(|| self.wait_for_all()) {
+            let tasks = Vec::from_iter(self.shared.ledger.lock().unfinished.values().map(|(handle, _)| handle.task()));
+            tasks.iter().for_each(|task| _ = withdraw(&**task, DropReason::Cancelled));
+            resume_unwind(payload);
+        }
+    }
+
+    fn wait_for_all(&self) {
         let state =
             |ledger: &Ledger| (ledger.unfinished.is_empty(), ledger.unheard.is_empty(), ledger.failed.is_empty());
         loop {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::names::NameState;
 use super::{Lengths, Turns};
-use crate::clock::Stamp;
+use crate::clock::{Clock, Stamp};
 use crate::task::{NameId, Ticket};
 
 /// Some waiting tasks.
@@ -33,10 +33,10 @@ impl Backlog {
 
 impl Turns {
     /// Has runs timed from now on. `history` has each name's count of runs so far, and their shortest and mean length.
-    pub(crate) fn begin_measuring(&mut self, history: Vec<(NameId, u64, (Duration, Duration))>) {
-        let now = Stamp::now();
+    pub(crate) fn begin_measuring(&mut self, history: Vec<(NameId, u64, (Duration, Duration))>, clock: Clock) {
+        let now = clock.now();
         history.into_iter().for_each(|(name, runs, lengths)| self.names.open(name).usual.seed(runs, lengths, now));
-        self.is_measuring = true;
+        (self.is_measuring, self.clock) = (true, clock);
     }
 
     /// From now on no tenant may fill the queue against the others.

@@ -36,7 +36,7 @@ use tenants::Tenants;
 pub(crate) use usual::Lengths;
 
 use super::{Capacity, LANES};
-use crate::clock::Stamp;
+use crate::clock::{Clock, Stamp};
 use crate::task::{Attachments, Entry, Interrupter, Key, NameId, Offered, Permit, SlotId, Tenant, Ticket, Timeout};
 
 #[derive(Default)]
@@ -53,6 +53,7 @@ pub(crate) struct Turns {
     /// Whether runs are timed and charged to their tenants.
     is_measuring: bool,
     has_deadlines: bool,
+    clock: Clock,
     pub(crate) queued_per_key: Option<usize>,
 }
 
@@ -203,7 +204,7 @@ impl Turns {
     /// Its name's runs may have become longer since it was accepted.
     #[inline(never)]
     fn expire_if_too_late(&mut self, id: SlotId) {
-        let (name, now) = (self.slots.get(id).entry.name(), Stamp::now());
+        let (name, now) = (self.slots.get(id).entry.name(), self.clock.now());
         let (earliest_end, entry) =
             (now.plus(self.names.get_mut(name).usual.lengths(now).shortest), &mut self.slots.get(id).entry);
         if earliest_end > entry.with_attachments(Attachments::deadline) {

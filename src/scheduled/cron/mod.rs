@@ -28,7 +28,7 @@ const LONGEST: usize = 1024;
 /// What was read, or why it was refused and what to write instead.
 type Parsed<T> = Result<T, String>;
 
-pub(super) fn read(expression: &str, time_zone: &str) -> Result<(First, Cadence), ScheduleError> {
+pub(super) fn read(expression: &str, time_zone: &str, now: SystemTime) -> Result<(First, Cadence), ScheduleError> {
     let invalid = |problem| ScheduleError::Expression { expression: cut(expression), problem };
     if expression.chars().nth(LONGEST).is_some() {
         return Err(invalid(format!("it is longer than {LONGEST} characters")));
@@ -48,7 +48,7 @@ pub(super) fn read(expression: &str, time_zone: &str) -> Result<(First, Cadence)
         let period = period(rest).map_err(invalid)?;
         return Ok((First::After(period), Cadence::FixedRate(period)));
     }
-    let search = line::parse(text).and_then(|line| Search::new(&line, zone, SystemTime::now())).map_err(invalid)?;
+    let search = line::parse(text).and_then(|line| Search::new(&line, zone, now)).map_err(invalid)?;
     Ok((First::ByCalendar(Calendar::pure(move |after| search.next(after))), Cadence::Calendar))
 }
 
