@@ -28,6 +28,7 @@
 //! | `tracing` | The submitter's span follows its task, and findings, episodes and lifecycle events are logged |
 //! | `tokio` | `watch::tokio`: what blocks a runtime. `Builder::tokio_handle`: tasks run in its context |
 //! | `cron` | `ScheduledPool::schedule_cron`: jobs by an expression and a time zone |
+//! | `testing` | `Builder::build_manual`: a pool with no threads and a clock of its own |
 //! | `cli` | The `glasspool` command, for `cargo install` |
 //! | `metrics-024`, `prometheus-014`, `prometheus-client-026`, `opentelemetry-033` | The metrics, through that version of that crate |
 #![deny(unsafe_code)]

@@ -33,9 +33,15 @@ pub fn run(bench: &mut Bench) {
 
     let named = || burst(Named::new(service()), SHAPE, options::TASKS, |_| ());
     for (workload, keys) in [("self/keyed-64", 64), ("self/keyed-distinct", u64::MAX)] {
-        let keyed = || burst(Keyed(Glass::from(service()), keys), SHAPE, options::TASKS, |_| ());
+        let keyed = || burst(Spread::<false>(Glass::from(service()), keys), SHAPE, options::TASKS, |_| ());
         versus(workload, "itself, with no key", &keyed, &named);
     }
+    for (workload, tenants) in [("self/tenants-10", 10), ("self/tenants-1M", u64::MAX)] {
+        let shared = || burst(Spread::<true>(Glass::from(service()), tenants), SHAPE, TASKS, |_| ());
+        versus(workload, "itself, with no tenant", &shared, &|| burst(Named::new(service()), SHAPE, TASKS, |_| ()));
+    }
+    let may_shed = || burst(Named::new(service().shed_load(true)), SHAPE, options::TASKS, |_| ());
+    versus("self/shed_load", "itself, without", &may_shed, &named);
 
     versus("self/10M-queued", "itself, 100,000 queued", &|| backlog(1), &|| backlog(100));
     let with_workers = |workers| empty_tasks(Glass::new(workers, Queue::Unbounded), (1, workers));
@@ -44,15 +50,15 @@ pub fn run(bench: &mut Bench) {
     versus("self/render-100-pools", "itself, 10 pools", &|| render(100, 1_000), &|| render(10, 1_000));
 }
 
-/// Gives named tasks this many keys, in turn.
-struct Keyed(Glass, u64);
+/// Gives named tasks this many keys or tenants, in turn.
+struct Spread<const OVER_TENANTS: bool>(Glass, u64);
 
-impl Pool for Keyed {
+impl<const OVER_TENANTS: bool> Pool for Spread<OVER_TENANTS> {
     #[inline]
     fn execute(&self, task: impl FnOnce() + Send + 'static) {
         thread_local!(static COUNT: Cell<u64> = const { Cell::new(0) });
-        let key = COUNT.replace(COUNT.get() + 1) % self.1;
-        self.0.0.task(NAME).key(key).execute(task).unwrap();
+        let (id, builder) = (COUNT.replace(COUNT.get() + 1) % self.1, self.0.0.task(NAME));
+        if OVER_TENANTS { builder.tenant(id) } else { builder.key(id) }.execute(task).unwrap();
     }
 }
 

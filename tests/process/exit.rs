@@ -48,6 +48,17 @@ fn the_tasks_of_a_pool_that_is_still_open_finish() {
     assert_eq!(after_exit(|| std::mem::forget(give_writes(ThreadPool::fixed("writes", 2), 10))), (10, String::new()));
 }
 
+#[cfg(feature = "testing")]
+#[test]
+fn a_manual_pool_is_neither_waited_for_nor_named() {
+    let scene = || {
+        let (pool, driver) = ThreadPool::fixed("writes", 2).build_manual().unwrap();
+        pool.execute(|| println!("wrote")).unwrap();
+        std::mem::forget((pool, driver));
+    };
+    assert_eq!(after_exit(scene), (0, String::new()));
+}
+
 #[test]
 fn what_an_open_pool_cannot_finish_is_named() {
     let (_, said) = after_exit(|| {
