@@ -75,7 +75,7 @@ fn a_thread_that_has_left_it_may_do_as_it_likes_until_it_comes_back() {
     let brief = || tokio::time::sleep(20 * MS);
     let waits = start(brief, |runtime| {
         innocent_read(outside);
-        runtime.block_on(async { fetch_rates(inside) });
+        _ = runtime.block_on(runtime.spawn(async { fetch_rates(inside) }));
     });
     let alternates = start(brief, move |runtime| {
         while naps.is_on() {

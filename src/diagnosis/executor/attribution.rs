@@ -130,21 +130,23 @@ impl SeenThread {
 impl Look {
     pub(crate) fn blocked(&self) -> Blocked {
         let call = |threads: &[&SeenThread]| threads.iter().find_map(|thread| thread.call);
-        let suspects = self.suspects();
-        // No worker takes a ping, though no thread fits, as when they were blocked before the first ping.
-        let is_past_doubt = matches!(self.flavor, Flavor::MultiThread { .. }) && self.unanswered >= LONGEST_COMPUTATION;
-        if self.is_blind || suspects.is_empty() && !self.stuck.is_empty() && is_past_doubt {
+        if self.is_blind {
             let threads = self.held_unseen();
-            let call = self.call.filter(|_| self.is_blind && !threads.is_empty());
+            let call = self.call.filter(|_| !threads.is_empty());
             return Blocked { count: threads.len(), threads, call, ..Blocked::default() };
         }
+        let suspects = self.suspects();
+        // That no worker takes a ping needs no thread to bear it out, as when all were blocked before the first ping.
+        let is_past_doubt = matches!(self.flavor, Flavor::MultiThread { .. }) && self.unanswered >= LONGEST_COMPUTATION;
+        let may_all_be_cleared = suspects.iter().all(|(thread, _)| !self.has_stacks && !thread.is_known());
+        let unseen = if is_past_doubt && may_all_be_cleared { self.held_unseen() } else { Vec::new() };
         let (held, ages): (Vec<_>, Vec<_>) = self.held(&suspects).into_iter().unzip();
         let (count, mut brief) = self.blocked_now();
         brief.retain(|thread| held.iter().all(|other| other.sample.worker != thread.sample.worker));
         let aged = held.iter().zip(ages).chain(brief.iter().zip(std::iter::repeat(Duration::ZERO)));
         Blocked {
-            count: count.max(held.len().min(self.stuck.len())),
-            threads: aged.map(|(thread, age)| WorkerSample { age, ..thread.sample.clone() }).collect(),
+            count: count.max(held.len().min(self.stuck.len())).max(unseen.len()),
+            threads: aged.map(|(thread, age)| WorkerSample { age, ..thread.sample.clone() }).chain(unseen).collect(),
             suspects: suspects.iter().map(|(thread, _)| thread.sample.worker).collect(),
             call: if held.is_empty() { call(&brief) } else { call(&held) },
             shows_a_move: self.threads.iter().any(|thread| self.has_handed_on(thread)),
@@ -256,7 +258,8 @@ impl Look {
     /// By the counters alone. A wait cannot be told from a computation, so it takes as long.
     fn held_unseen(&self) -> Vec<WorkerSample> {
         let long = self.stuck.iter().filter(|age| **age >= LONGEST_COMPUTATION && self.may_be_driven());
-        long.zip(0..).map(|(&age, worker)| WorkerSample { worker, age, ..WorkerSample::default() }).collect()
+        // With numbers that no thread has.
+        long.zip(1 << 32..).map(|(&age, worker)| WorkerSample { worker, age, ..WorkerSample::default() }).collect()
     }
 
     /// How many workers are blocked at this moment, however briefly, and those of their threads that can be told.
