@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::thresholds::{FEWEST_BLOCKS, LATEST_LOOKS, LEAST_BLOCKED, SHORTEST_SPREAD};
+use super::thresholds::{FEWEST_BLOCKS, LEAST_BLOCKED, SHORTEST_SPREAD};
 use super::{Count, ExecutorEvidence, StacksWanted};
 use crate::diagnosis::threads::{main_place, stacks_of, whereabouts};
 use crate::diagnosis::thresholds::{JUST_NOW, LATELY, LISTED};
@@ -113,11 +113,10 @@ fn blocks<'a>(evidence: &ExecutorEvidence<'a>) -> Option<(&'a [Count], f64)> {
     let sample = evidence.sample;
     let looks = &sample.looks[sample.looks.iter().position(|look| look.blocked > 0)?..];
     let (first, last) = (looks[0].at, looks.iter().rfind(|look| look.blocked > 0)?.at);
-    let is_going_on = looks.iter().rev().take(LATEST_LOOKS).any(|look| look.blocked > 0);
     // The first was chosen for being blocked, so it would make the share look higher.
     let mean = sample.blocked_since(first);
     let is_enough = looks.iter().filter(|look| look.blocked > 0).count() >= FEWEST_BLOCKS && mean >= LEAST_BLOCKED;
-    (is_enough && last - first >= SHORTEST_SPREAD && is_going_on).then_some((looks, mean))
+    (is_enough && last - first >= SHORTEST_SPREAD && sample.was_just_blocked()).then_some((looks, mean))
 }
 
 fn stacked<'a>(evidence: &ExecutorEvidence<'a>) -> impl Iterator<Item = &'a WorkerSample> + Clone + use<'a> {

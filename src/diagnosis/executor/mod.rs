@@ -100,6 +100,11 @@ impl ExecutorSample {
         }
     }
 
+    /// Whether any of the latest looks found a worker blocked.
+    pub(crate) fn was_just_blocked(&self) -> bool {
+        self.looks.iter().rev().take(thresholds::LATEST_LOOKS).any(|look| look.blocked > 0)
+    }
+
     /// How many workers the looks after `start` found blocked, on average.
     pub(crate) fn blocked_since(&self, start: Duration) -> f64 {
         let looks = self.looks.iter().filter(|look| look.at > start);

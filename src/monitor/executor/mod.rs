@@ -74,6 +74,7 @@ pub(crate) struct Executor {
     listener: Arc<dyn Listener>,
     totals: Arc<Mutex<Totals>>,
     has_ended: AtomicBool,
+    /// Whether a runtime's workers are to be sampled between the ticks too.
     is_wary: AtomicBool,
     /// Only the monitor takes this. It asks the OS under it, so what others read has locks of its own.
     observer: Mutex<Observer>,
@@ -219,13 +220,12 @@ impl Source for Executor {
             ..ExecutorSample::new(self.kind, at)
         };
         let round = match &mut observer.threads {
-            Threads::Runtime(runtime) => runtime.tick(&mut sample).inspect(|_| self.is_wary.store(true, Relaxed)),
+            Threads::Runtime(runtime) => runtime.tick(&mut sample),
             Threads::Queue(queue) => queue.tick(&mut sample),
         };
-        match round {
-            Some(round) => self.tracker.lock().past.add_samples(round),
-            None => self.is_wary.store(false, Relaxed),
-        }
+        round.into_iter().for_each(|round| self.tracker.lock().past.add_samples(round));
+        // Workers that wait for a core give cause for a look too, and one in each tick is enough to clear them.
+        self.is_wary.store(!sample.stuck.is_empty() || sample.was_just_blocked(), Relaxed);
         self.judge(&sample, &delays.answered, &mut observer);
         drop(observer);
         self.tell_listener();

@@ -19,7 +19,7 @@ use crate::snapshot::{WorkerSample, WorkerSamples};
 use crate::stacks::{StackReader, Trace};
 
 /// For how many ticks the threads are sampled after the counters last gave cause.
-const WARY_TICKS: u32 = 8;
+const TICKS_SAMPLED: u32 = 8;
 /// Each costs a read of a file in every look that finds a worker blocked.
 const MOST_OTHERS: usize = 64;
 /// Short blocks have to be caught in the act. So many looks are taken for them, or until there are so many stacks.
@@ -58,7 +58,7 @@ pub(super) struct Runtime {
     trails: HashMap<u64, Trail>,
     /// Threads with names like the workers', and when they were listed.
     others: Option<(Vec<Thread>, Duration)>,
-    wary_ticks: u32,
+    ticks_to_sample: u32,
     looks: VecDeque<Count>,
     /// A worker has moved to another thread, or a current-thread runtime's `block_on` has returned.
     has_moved: bool,
@@ -102,7 +102,7 @@ impl Runtime {
             workers: Vec::new(),
             trails: HashMap::new(),
             others: None,
-            wary_ticks: 0,
+            ticks_to_sample: 0,
             looks: VecDeque::new(),
             has_moved: false,
         }
@@ -132,12 +132,12 @@ impl Runtime {
         }
         let is_held = |worker: &Worker| !worker.counters.is_parked() && worker.changed_by < at;
         if busy.saturating_sub(cpu) > (at - last).mul_f64(UNEXPLAINED) || self.workers.iter().any(is_held) {
-            self.wary_ticks = WARY_TICKS;
+            self.ticks_to_sample = TICKS_SAMPLED;
         }
 
         self.unanswered = sample.unanswered;
-        let round = (self.wary_ticks > 0).then(|| self.sample_threads());
-        self.wary_ticks = self.wary_ticks.saturating_sub(1);
+        let round = (self.ticks_to_sample > 0).then(|| self.sample_threads());
+        self.ticks_to_sample = self.ticks_to_sample.saturating_sub(1);
         if round.is_none() {
             (self.looks, self.others) = (VecDeque::new(), None);
             self.trails.retain(|id, _| known.iter().any(|thread| thread.id() == *id));
