@@ -133,8 +133,8 @@ fn adding_up(evidence: &ExecutorEvidence) -> Option<(Finding, f64, Option<PoolCa
     if 2 * blocked.clone().filter(|thread| !thread.age.is_zero()).count() > blocked.clone().count() {
         return None;
     }
-    let place = main_place(stacked(evidence), stacked(evidence));
-    let place = if place.has_function() { place } else { main_place(blocked, stacked(evidence)) };
+    // A wait that looks like parking is only among the samples that have stacks.
+    let place = main_place(blocked.chain(stacked(evidence)), stacked(evidence));
     let place = place.words().map_or_else(String::new, |words| format!(", mostly {words}"));
     let span = time(sample.at - looks[0].at);
     let summary = match sample.workers {
