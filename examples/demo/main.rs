@@ -1,8 +1,8 @@
 //! A web service on three pools, with a load of its own to watch.
 //!
 //! ```sh
-//! cargo run --release --features http --example demo
-//! cargo run --release --features http --example demo -- --scenario self_deadlock
+//! cargo run --features http --example demo
+//! cargo run --features http --example demo -- --scenario self_deadlock
 //! ```
 
 mod causes;
