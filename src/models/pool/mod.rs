@@ -12,6 +12,7 @@ mod scope;
 mod shutdown;
 mod sizing;
 mod spawning;
+mod tenants;
 mod timer;
 mod withdrawal;
 
