@@ -84,7 +84,7 @@ impl Clock {
         self.manual().map_or_else(Stamp::now, ManualTime::stamp)
     }
 
-    /// The moment that is as far from now as `at` is by the real clock, and no earlier. One that has passed is the earliest.
+    /// The moment that is as far from now as `at` is by the real clock, and no earlier. One that has passed gives zero.
     pub(crate) fn stamp_of(&self, at: Instant) -> Stamp {
         let left = at.saturating_duration_since(crate::sync::now());
         if left.is_zero() { Stamp::default() } else { self.now().plus(left) }

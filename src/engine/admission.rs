@@ -190,8 +190,9 @@ fn decide_in_turn(engine: &Engine, turns: &mut Turns, entry: &mut Entry, attempt
     let (ticket, lane) = (entry.ticket(), entry.tag.lane());
     let (standing, attempt) =
         (turns.judge(ticket, lane), Attempt { kept_for_others: turns.kept_for_others(ticket), ..attempt });
-    overload::screen(engine, turns, entry, standing)
-        .unwrap_or_else(|| decider(engine).decide_in_turn(standing, Obstacle::Tenant(ticket.tenant, lane), attempt))
+    overload::screen(engine, turns, entry, standing).unwrap_or_else(|| {
+        decider(engine).decide_in_turn(standing, Obstacle::Tenant(ticket.tenant, ticket.name, lane), attempt)
+    })
 }
 
 /// As in Java, a task that starts a thread overtakes the queue, except where that would be the only thread.

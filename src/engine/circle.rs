@@ -8,20 +8,20 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::queue::Holder;
-use crate::task::{Place, Position, RunContext, SlotId, Tracked, Wait, Whereabouts, find_pool};
+use crate::task::{Manner, Place, Position, RunContext, SlotId, Tracked, Whereabouts, find_pool};
 
 /// The most tasks that are followed from one thread's wait in search of one to run.
 const FOLLOWED: usize = 16;
 
 pub(super) type Threads = Vec<Arc<RunContext>>;
 
-/// The threads of which one must get on before this task can start. `None` if it may start without them, as it may
-/// if it lacks only a worker and `is_awaited_by_one`.
-pub(super) fn in_the_way(engine: &Engine, id: SlotId, is_awaited_by_one: bool) -> Option<Threads> {
-    let runs = engine.queue.with_turns(|turns, _| turns.runs_in_the_way(id))?;
+/// The threads of which one must get on before the task in this slot, or else in a lane, can start. `None` if it may start
+/// without them. `has_helper` if one of this pool's workers waits for it and would run it, so that it needs no other.
+pub(super) fn in_the_way(engine: &Engine, slot: Option<SlotId>, has_helper: bool) -> Option<Threads> {
+    let runs = slot.map_or(Some(Vec::new()), |id| engine.queue.with_turns(|turns, _| turns.runs_in_the_way(id)))?;
     if runs.is_empty() {
         let workers = engine.workers.list();
-        let is_stuck = !is_awaited_by_one && workers.len() >= engine.state.word.load().workers();
+        let is_stuck = !has_helper && workers.len() >= engine.state.word.load().workers();
         return is_stuck.then(|| workers.iter().map(|worker| worker.context.clone()).collect());
     }
     runs.into_iter().map(|(holder, _)| thread_of(engine, holder)).collect()
@@ -35,18 +35,21 @@ fn thread_of(engine: &Engine, holder: Holder) -> Option<Arc<RunContext>> {
     }
 }
 
-/// `None` if the thread is not parked for any task.
-fn awaited_by(thread: &RunContext) -> Option<Vec<Arc<dyn Tracked>>> {
-    let Wait::Tasks(tasks) = thread.waits(1).pop()? else { return None };
-    tasks.iter().map(|task| task.upgrade()).collect()
+/// The tasks that a thread waits for, and whether it would run them. `None` if it may go on without them.
+fn awaited_by(thread: &RunContext) -> Option<(Vec<Arc<dyn Tracked>>, bool)> {
+    let (tasks, manner) = thread.awaited().filter(|(_, manner)| *manner != Manner::Briefly)?;
+    Some((tasks, manner == Manner::Helping))
 }
 
-fn awaited_through(task: &dyn Tracked, waiter: &RunContext) -> Option<Threads> {
-    match task.control().whereabouts() {
-        Whereabouts::Waiting(Place { pool, position: Position::Slot(id), .. }) => {
-            find_pool(pool)?.in_the_way(id, waiter.is_worker_of(pool))
-        }
-        _ => task.control().runner().map(|thread| vec![thread]),
+/// `helper` is the thread that waits for it, if that would run it.
+fn awaited_through(task: &dyn Tracked, helper: Option<&RunContext>) -> Option<Threads> {
+    let Whereabouts::Waiting(Place { pool, position, .. }) = task.control().whereabouts() else {
+        return task.control().runner().map(|thread| vec![thread]);
+    };
+    match position {
+        Position::Slot(id) => find_pool(pool)?.in_the_way(Some(id), helper.is_some_and(|it| it.is_worker_of(pool))),
+        Position::Lane => find_pool(pool)?.in_the_way(None, false),
+        Position::Timer(_) => None,
     }
 }
 
@@ -55,9 +58,10 @@ pub(super) fn wait_for(mut threads: Threads, me: &Arc<RunContext>) -> bool {
     let mut seen = BTreeSet::new();
     while let Some(thread) = threads.pop() {
         if seen.insert(Arc::as_ptr(&thread)) && !Arc::ptr_eq(&thread, me) {
-            let behind = |task: Arc<dyn Tracked>| awaited_through(&*task, &thread).map(|others| threads.extend(others));
-            if awaited_by(&thread).and_then(|tasks| tasks.into_iter().try_for_each(behind)).is_none() {
-                return false;
+            let Some((tasks, helps)) = awaited_by(&thread) else { return false };
+            for task in tasks {
+                let Some(others) = awaited_through(&*task, helps.then_some(&thread)) else { return false };
+                threads.extend(others);
             }
         }
     }
@@ -66,13 +70,13 @@ pub(super) fn wait_for(mut threads: Threads, me: &Arc<RunContext>) -> bool {
 
 /// The tasks that other threads wait for, among the threads that `task` waits for, directly or not.
 pub(super) fn tasks_behind(task: &dyn Tracked, me: &Arc<RunContext>) -> Vec<Arc<dyn Tracked>> {
-    let (mut threads, mut found) = (awaited_through(task, me).unwrap_or_default(), Vec::new());
+    let (mut threads, mut found) = (awaited_through(task, Some(me)).unwrap_or_default(), Vec::new());
     let mut seen = BTreeSet::from([Arc::as_ptr(me)]);
     while let Some(thread) = threads.pop() {
         if seen.insert(Arc::as_ptr(&thread)) {
-            let Some(tasks) = awaited_by(&thread) else { return Vec::new() };
+            let Some((tasks, helps)) = awaited_by(&thread) else { return Vec::new() };
             for task in tasks.into_iter().take(FOLLOWED) {
-                threads.extend(awaited_through(&*task, &thread).into_iter().flatten());
+                threads.extend(awaited_through(&*task, helps.then_some(&thread)).into_iter().flatten());
                 found.push(task);
             }
         }

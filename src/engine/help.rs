@@ -58,8 +58,10 @@ fn run(engine: &Engine, task: &dyn Tracked, need: Need) -> bool {
         return false;
     }
     let in_a_circle = |needs: Option<Needs>| {
-        let is_stuck =
-            || circle::in_the_way(engine, id, false).is_some_and(|threads| circle::wait_for(threads, &worker.context));
+        let is_stuck = || {
+            circle::in_the_way(engine, Some(id), false)
+                .is_some_and(|threads| circle::wait_for(threads, &worker.context))
+        };
         let needs = needs.filter(|&needs| needs != Needs::End && is_stuck()).ok_or(None)?;
         start_if(&|now| now == needs)
     };
@@ -81,7 +83,7 @@ fn give_up_places(engine: &Engine, task: &dyn Tracked, me: &Arc<RunContext>) -> 
     let Some(turn) = runs.into_iter().find_map(|(holder, turn)| turn.filter(|_| is_mine(&holder))) else {
         return false;
     };
-    let is_stuck = circle::in_the_way(engine, id, false).is_some_and(|threads| circle::wait_for(threads, me));
+    let is_stuck = circle::in_the_way(engine, Some(id), false).is_some_and(|threads| circle::wait_for(threads, me));
     if is_stuck {
         engine.queue.with_turns(|turns, capacity| turns.give_up_place(turn, capacity));
         release::wake_everyone(engine);

@@ -13,10 +13,14 @@ use super::parts::{Desk, Seat};
 use super::worker::steps;
 use super::{Engine, shutdown, snapshot, watchdog};
 use crate::clock::{ManualTime, Stamp};
+use crate::label::RunState;
+use crate::nesting::with_stack_room;
+use crate::raw::Closure;
 use crate::sync::{Driven, Progress, drive};
-use crate::task::{Body, DropReason};
+use crate::task::{Body, DropReason, RunContext, Whereabouts};
 
-/// A wait with no timeout gives up after this many timers, since a periodic job would keep it going for ever.
+/// A wait, or a task that keeps sleeping, is given up on after so many moves of the clock. A periodic job or a polling loop
+/// would keep it going for ever.
 const MOST_CLOCK_MOVES: usize = 100_000;
 const TASKS_NAMED: usize = 3;
 
@@ -42,7 +46,8 @@ pub(crate) fn run_one(engine: &Engine) -> bool {
             let started = engine.spawner.run_start_hooks(&engine.guard);
             started.unwrap_or_else(|error| panic!("manual pool {:?} cannot run a task: {error}", engine.name));
         }
-        exit = task.take().and_then(|task| steps::run_task(engine, &worker, task));
+        desk.sleeps.store(0, SeqCst);
+        exit = task.take().and_then(|task| with_stack_room(|| steps::run_task(engine, &worker, task)));
     });
     match exit {
         Some(exited) => leave(engine, &seat, exited),
@@ -106,8 +111,10 @@ fn leave(engine: &Engine, seat: &Seat, _exited: TerminationGuard<'_>) {
 /// Has the worker that went idle last take a task.
 fn occupy_one(engine: &Engine) -> bool {
     let Some(seat) = desk(engine).seats.lock().idle.pop() else { return false };
-    let task = steps::take_task(engine, &seat.worker);
+    let (was_empty, task) = (engine.queue.is_empty(), steps::take_task(engine, &seat.worker));
     let has_task = task.is_some();
+    // It may have passed over a task that had expired.
+    desk(engine).steps.fetch_add(u64::from(!was_empty && !has_task), SeqCst);
     desk(engine).seat(seat, task);
     has_task
 }
@@ -120,6 +127,9 @@ fn catch_up(engine: &Engine) {
         promote::all_due(engine);
     }
     while watchdog::work(engine) == Some(true) {}
+    if desk(engine).grace_ends.lock().take_if(|end| *end <= engine.instant()).is_some() {
+        engine.workers.list().iter().for_each(|worker| worker.context.interrupt_for_good());
+    }
     let workers = desk(engine).seats.lock().idle.len();
     // Each goes to the back in turn, which keeps their order.
     for _ in 0..workers {
@@ -145,7 +155,10 @@ fn keep_alive_end(engine: &Engine, seat: &Seat) -> Stamp {
 fn next_event(engine: &Engine) -> Stamp {
     let keep_alive = desk(engine).seats.lock().idle.iter().map(|seat| keep_alive_end(engine, seat)).min();
     let timer = engine.timers.as_ref().and_then(|timers| timers.until_next()).map(|wait| engine.now().plus(wait));
-    keep_alive.into_iter().chain(timer).fold(engine.alarm.next_look(), Stamp::min)
+    let grace = desk(engine).grace_ends.lock().map(|end| time(engine).stamp_of(end));
+    // The watchdog of a pool that has ended looks no more.
+    let look = (engine.state.word.load().state() < RunState::Terminated).then(|| engine.alarm.next_look());
+    [keep_alive, timer, grace, look].into_iter().flatten().min().unwrap_or(Stamp::NEVER)
 }
 
 impl Driven for Engine {
@@ -158,16 +171,26 @@ impl Driven for Engine {
         // The waiter must have looked since anything was last done, or it could be given up on when it is in fact over.
         if wait.steps_seen.is_none() {
             catch_up(self);
-        } else if wait.steps_seen == Some(desk.steps.load(SeqCst)) && (wait.is_sleep || !run_one(self)) {
-            self.occupy_workers();
-            let until = until.map_or(Stamp::NEVER, |until| time(self).stamp_of(until));
-            let (next, is_endless) = (next_event(self).min(until), wait.clock_moves == MOST_CLOCK_MOVES);
-            if next == Stamp::NEVER || is_endless && !wait.is_sleep {
-                give_up(self, is_endless);
+        } else if wait.steps_seen == Some(desk.steps.load(SeqCst)) {
+            let before = self.now();
+            if wait.is_sleep || !run_for_waiter(self) {
+                self.occupy_workers();
+                let until = until.map_or(Stamp::NEVER, |until| time(self).stamp_of(until));
+                match next_event(self).min(until) {
+                    _ if wait.steps_seen != Some(desk.steps.load(SeqCst)) => {}
+                    Stamp::NEVER => give_up(self, "no task can start, and no timer is set"),
+                    next => move_clock(self, next),
+                }
             }
-            // A task that waits for a batch looks again at short intervals, so a timeout does not show that a wait will end.
-            wait.clock_moves += usize::from(until == Stamp::NEVER || next == until);
-            move_clock(self, next);
+            // A wait with a timeout ends by itself. One that goes on after it, as a scope's does inside a task, has none.
+            let is_open_ended = until.is_none_or(|until| until <= self.instant());
+            let has_moved = usize::from(is_open_ended && self.now() > before);
+            wait.clock_moves += has_moved;
+            if wait.clock_moves.max(if wait.is_sleep { desk.sleeps.fetch_add(has_moved, SeqCst) } else { 0 })
+                > MOST_CLOCK_MOVES
+            {
+                give_up(self, &format!("it is not over after {MOST_CLOCK_MOVES} moves of the clock"));
+            }
         }
         wait.steps_seen = Some(desk.steps.load(SeqCst));
     }
@@ -183,22 +206,35 @@ impl Driven for Engine {
         }
         shutdown::shutdown_now(self).into_iter().for_each(|task| self.guard.discard(task));
         let taken = std::mem::take(&mut desk(self).seats.lock().busy);
-        for (_, (entry, _)) in taken {
-            if let Body::Tracked(task) = &entry.body {
+        for (seat, (mut entry, turn)) in taken {
+            // Its worker runs an empty task instead, and so can exit as any other.
+            let body = std::mem::replace(&mut entry.body, Body::Plain(Closure::from_fn(|| ())));
+            if let Body::Tracked(task) = &body {
                 self.guard.call(|| task.drop_closure(DropReason::Drained));
                 task.control().publish(&self.guard);
             }
-            self.guard.discard(entry);
+            self.guard.discard(body);
+            drop(steps::run_task(self, &seat.worker, (entry, turn)));
+            desk(self).seat(seat, None);
         }
         catch_up(self);
     }
 }
 
-fn give_up(engine: &Engine, is_endless: bool) -> ! {
-    let why = match is_endless {
-        true => format!("it is not over after {MOST_CLOCK_MOVES} moves of the clock"),
-        false => "no task can start, and no timer is set".to_owned(),
-    };
+/// Inside a task, the one that it waits for goes first if a worker would have it by now. Any other would run on top of the
+/// waiter, and might need it to go on.
+fn run_for_waiter(engine: &Engine) -> bool {
+    if let Some((awaited, _)) = RunContext::current_run().and_then(|run| run.outermost().awaited()) {
+        engine.occupy_workers();
+        let places = Vec::from_iter(awaited.iter().map(|task| task.control().whereabouts()));
+        let busy = &mut desk(engine).seats.lock().busy;
+        let place = busy.iter().position(|(seat, _)| places.contains(&Whereabouts::OnWorker(seat.worker.id)));
+        place.inspect(|&place| busy.make_contiguous()[..=place].rotate_right(1));
+    }
+    run_one(engine)
+}
+
+fn give_up(engine: &Engine, why: &str) -> ! {
     let tasks = snapshot::running_tasks(engine).into_iter().chain(snapshot::queued_tasks(engine, TASKS_NAMED));
     let tasks = String::from_iter(tasks.map(|task| format!("\n  {task}")));
     let hint = "A task that is running is further up this thread's stack, and cannot go on until this wait ends.";

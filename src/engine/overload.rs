@@ -74,7 +74,7 @@ fn forecast(engine: &Engine, turns: &mut Turns, entry: &mut Entry, standing: Sta
         if will_grow { Duration::ZERO } else { turns.expected_wait(ticket, lane, engine.limits.configured_max()) };
     let obstacle = match standing {
         Standing::Behind(obstacle @ Obstacle::Key(_)) | Standing::OverLimit(obstacle) => obstacle,
-        _ => Obstacle::Tenant(ticket.tenant, lane),
+        _ => Obstacle::Tenant(ticket.tenant, ticket.name, lane),
     };
     let deadline = entry.attachments.deadline();
     if deadline != Stamp::NEVER {

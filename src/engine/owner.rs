@@ -58,8 +58,8 @@ impl Owner for Engine {
         });
     }
 
-    fn in_the_way(&self, task: SlotId, is_awaited_by_a_worker: bool) -> Option<Vec<Arc<RunContext>>> {
-        circle::in_the_way(self, task, is_awaited_by_a_worker)
+    fn in_the_way(&self, slot: Option<SlotId>, has_helper: bool) -> Option<Vec<Arc<RunContext>>> {
+        circle::in_the_way(self, slot, has_helper)
     }
 
     fn help_towards(&self, task: &dyn Tracked) -> bool {

@@ -91,7 +91,7 @@ pub(crate) fn evict_for(engine: &Engine, mut refused: Refused) -> Result<(), Ref
         incident::note_overload(engine, refused.entry.name(), refused.reason);
         let (ticket, lane, mut victims) = (refused.entry.ticket(), refused.entry.tag.lane(), Vec::new());
         let mut evict = |turns: &mut Turns, obstacle| {
-            let entry = engine.queue.evict(turns, obstacle, ticket.name);
+            let entry = engine.queue.evict(turns, obstacle);
             entry
                 .and_then(|entry| completion::remove_from_queue(engine, entry, DropReason::Evicted))
                 .map(|it| victims.push(it))

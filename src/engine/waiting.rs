@@ -12,7 +12,7 @@ use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::queue::Obstacle;
 use crate::stats::HeldBy;
 use crate::sync::{Deadline, Waiter, nap, spin_until, until_woken};
-use crate::task::{Budget, Entry, RunContext, Wait};
+use crate::task::{Budget, Entry, Manner, RunContext, Wait};
 
 /// The longest that a blocked thread waits for the queue to run empty, before it asks for the first free place.
 ///
@@ -45,7 +45,7 @@ pub(crate) fn offer_blocking(
     let _held =
         engine.counters.rare().callers.hold_this_thread(HeldBy::Block, refused.entry.name(), refused.entry.site);
     let _call = PoolCall::Block.enter();
-    let _wait = RunContext::begin_wait(|| Wait::Room(engine.id));
+    let _wait = RunContext::begin_wait(Manner::Idly, || Wait::Room(engine.id));
     if engine.limits.capacity() >= SHORTEST_QUEUE_TO_NAP_FOR && submitter.prepare_to_nap() && !engine.queue.is_empty() {
         nap(deadline().remaining().min(NAP));
         // Without `listen`, whose flag would cut the next nap short.

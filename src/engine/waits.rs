@@ -120,6 +120,9 @@ pub(crate) async fn shutdown_gracefully(engine: Arc<Engine>, grace: Duration) ->
 
 fn wait_then_interrupt(engine: &Engine, deadline: Deadline, grace: Duration) -> Result<(), WaitError> {
     let _driving = engine.begin_wait();
+    if let (Some(desk), Deadline::At(end)) = (&engine.desk, deadline) {
+        *desk.grace_ends.lock() = Some(end);
+    }
     let Err(WaitError::TimedOut { running, mut queued, mut scheduled }) =
         await_termination(engine, deadline.remaining())
     else {

@@ -17,7 +17,7 @@ use crate::engine::spawn::Caller;
 use crate::engine::{Engine, refusal};
 use crate::host_thread::PoolCall;
 use crate::sync::Deadline;
-use crate::task::{Body, Entry, Rejected, RunContext, Site, Tracked, Wait};
+use crate::task::{Body, Entry, Manner, Rejected, RunContext, Site, Tracked, Wait};
 
 /// How often a waiting task looks for tasks that were added, or became ready, on another thread: at first, and at last.
 const LOOK_AGAIN: (Duration, Duration) = (Duration::from_micros(250), Duration::from_millis(10));
@@ -78,7 +78,9 @@ pub(super) fn wait<L>(
         }
         let (_listening, awaited) = listen();
         let _call = PoolCall::Join.enter();
-        let _wait = RunContext::begin_wait(|| Wait::Tasks(awaited.iter().map(Arc::downgrade).collect()));
+        let _wait = RunContext::begin_wait(Manner::Helping.until(deadline), || {
+            Wait::Tasks(awaited.iter().map(Arc::downgrade).collect())
+        });
         if !is_done() {
             if is_in_task { deadline.min(Deadline::after(pause)) } else { deadline }.park();
             pause = LOOK_AGAIN.1.min(2 * pause);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::host_thread::PoolCall;
 use crate::sync::{Deadline, Mutex, Thread, Waiter, thread};
 use crate::task::{
-    Body, DropReason, JoinError, Rejected, RunContext, TaskHandle, Tracked, Wait, with_handle, withdraw,
+    Body, DropReason, JoinError, Manner, Rejected, RunContext, TaskHandle, Tracked, Wait, with_handle, withdraw,
 };
 
 /// Gives the time at which a wait for room must end. It is asked again after each wake-up.
@@ -180,7 +180,7 @@ impl<T, E> Race<T, E> {
     fn winner_by(&mut self, board: &Scoreboard, deadline: Deadline) -> Option<T> {
         let awaited = || self.handles.iter().flatten().map(|handle| Arc::downgrade(&handle.task())).collect();
         let _call = PoolCall::Join.enter();
-        let _wait = RunContext::begin_wait(|| Wait::Tasks(awaited()));
+        let _wait = RunContext::begin_wait(Manner::Idly.until(deadline), || Wait::Tasks(awaited()));
         let take_ended = || Some(std::mem::take(&mut board.scores.lock().ended)).filter(|ended| !ended.is_empty());
         while self.unfinished > 0 {
             for place in deadline.park_until(take_ended)? {

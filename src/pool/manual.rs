@@ -43,7 +43,8 @@ impl Driver {
         std::iter::from_fn(|| self.run_one().then_some(())).count()
     }
 
-    /// Has each free worker take a task and hold it unrun, as though it were slow. The pool then counts those as running.
+    /// Has each free worker take a task and hold it unrun. The pool counts those as running, but their timeouts
+    /// begin only when they are run.
     ///
     /// ```
     /// let (pool, driver) = glasspool::ThreadPool::fixed("db", 2).build_manual()?;

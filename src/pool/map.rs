@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::batch::{self, Offer, TASKS_TRIED};
 use super::{Description, InvokeError, TaskBuilder, ThreadPool, Verdict};
-use crate::clock::Stamp;
+use crate::clock::{Clock, Stamp};
 use crate::config::{Config, Rejection};
 use crate::engine::admission::{self, Refused};
 use crate::engine::{help, waiting};
@@ -114,27 +114,27 @@ impl Window {
     /// A window that turns over in less time than this doubles, and one that takes four times as long halves.
     const QUICK_TURN: Duration = Duration::from_millis(1);
 
-    fn new(config: &Config) -> Self {
+    fn new(config: &Config, now: Stamp) -> Self {
         let smallest = Self::SMALLEST_PER_THREAD * config.max_threads.min(Self::MOST_THREADS).max(config.core_threads);
-        Self { size: smallest, smallest, yielded: 0, since: Stamp::now() }
+        Self { size: smallest, smallest, yielded: 0, since: now }
     }
 
     fn has_short_items(&self) -> bool {
         self.size > self.smallest
     }
 
-    fn count_result(&mut self) {
+    fn count_result(&mut self, clock: &Clock) {
         self.yielded += 1;
         if self.yielded < self.size {
             return;
         }
-        let size = match self.since.elapsed() {
+        let size = match clock.now().since(self.since) {
             turn if turn < Self::QUICK_TURN => self.size * 2,
             turn if turn > 4 * Self::QUICK_TURN => self.size / 2,
             _ => self.size,
         };
         let largest = self.smallest / Self::SMALLEST_PER_THREAD * Self::LARGEST_PER_THREAD;
-        (self.size, self.yielded, self.since) = (size.clamp(self.smallest, largest), 0, Stamp::now());
+        (self.size, self.yielded, self.since) = (size.clamp(self.smallest, largest), 0, clock.now());
     }
 }
 
@@ -200,7 +200,7 @@ where
         Self {
             items: items.fuse(),
             f: Arc::new(f.into()),
-            window: Window::new(&task.pool.config()),
+            window: Window::new(&task.pool.config(), task.pool.0.now()),
             patience: Patience { credit, latency: Duration::ZERO },
             pool: task.pool.clone(),
             rejection: task.rejection,
@@ -232,9 +232,10 @@ where
                 Some((item, refused)) => (item, refused.entry),
                 None if self.has_result_in_time() => return,
                 None => {
-                    let asked_at = Stamp::now();
+                    let (asked_at, clock) = (self.pool.0.now(), self.pool.0.clock.clone());
                     let Some((input, f)) = self.items.next().map(|input| (input, self.f.clone())) else { return };
-                    let ((body, handle), read_at) = (with_handle(move || (f(input), f, Stamp::now())), Stamp::now());
+                    let ((body, handle), read_at) =
+                        (with_handle(move || (f(input), f, clock.now())), self.pool.0.now());
                     self.patience.credit = self.patience.credit.max(read_at.since(asked_at) / 2);
                     (Item { handle, read_at }, batch::entry(&self.pool.0, self.description.clone(), body, self.site))
                 }
@@ -256,9 +257,9 @@ where
         if credit < Patience::LEAST || self.in_flight.is_empty() {
             return false;
         }
-        let start = Stamp::now();
+        let start = self.pool.0.now();
         self.wait(Deadline::after(if latency <= credit { credit } else { Duration::ZERO }));
-        self.patience.credit = credit.saturating_sub(start.elapsed());
+        self.patience.credit = credit.saturating_sub(self.pool.0.now().since(start));
         self.first_ready().is_some()
     }
 
@@ -315,7 +316,7 @@ where
             self.wait(Deadline::Never);
         }
         let item = self.in_flight.remove(self.first_ready()?)?;
-        self.window.count_result();
+        self.window.count_result(&self.pool.0.clock);
         Some(item.map_err(InvokeError::Rejected).and_then(|Item { handle, read_at }| {
             let (result, _, ended_at) = handle.join().map_err(InvokeError::Join)?;
             self.patience.latency = ended_at.since(read_at);

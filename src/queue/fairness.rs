@@ -30,6 +30,10 @@ impl PassedOver {
         }
     }
 
+    pub(super) fn serve(&mut self, lane: usize) {
+        self.0[lane] = 0;
+    }
+
     #[inline]
     pub(super) fn from_bits(bits: u32) -> Self {
         Self(bits.to_ne_bytes())

@@ -41,8 +41,8 @@ pub(crate) enum Obstacle {
     Name(NameId),
     /// The limit on its key.
     Key(Key),
-    /// The other tasks of its tenant, or those with none. The number is the task's own priority.
-    Tenant(Option<Key>, usize),
+    /// The other tasks of its tenant, or those with none. With the task's own name and priority.
+    Tenant(Option<Key>, NameId, usize),
 }
 
 #[derive(Default)]
@@ -179,10 +179,10 @@ impl TaskQueue {
         if self.uses_priorities.load(SeqCst) { 0..LANES } else { NORMAL..NORMAL + 1 }
     }
 
-    /// Takes out the oldest entry of the lowest priority among those that are part of `obstacle` for a task called `name`.
-    pub(crate) fn evict(&self, turns: &mut Turns, obstacle: Obstacle, name: NameId) -> Option<Entry> {
+    /// Takes out the oldest entry of the lowest priority among those that are part of `obstacle`.
+    pub(crate) fn evict(&self, turns: &mut Turns, obstacle: Obstacle) -> Option<Entry> {
         (0..LANES).rev().find_map(|lane| {
-            let oldest = turns.oldest(lane, obstacle, name);
+            let oldest = turns.oldest(lane, obstacle);
             let is_older = |entry: &Entry| oldest.is_none_or(|(permit, _)| entry.tag.permit() < permit);
             let plain = (obstacle == Obstacle::Full).then(|| self.lanes[lane].pop_if(is_older)).flatten();
             plain.or_else(|| turns.remove(oldest?.1, &self.capacity))
@@ -192,7 +192,7 @@ impl TaskQueue {
     /// Takes out the oldest entry that is not in a lane, of any priority.
     pub(crate) fn remove_oldest_held(&self) -> Option<Entry> {
         self.with_turns(|turns, capacity| {
-            let (_, id) = (0..LANES).filter_map(|lane| turns.oldest(lane, Obstacle::Full, NameId::UNNAMED)).min()?;
+            let (_, id) = (0..LANES).filter_map(|lane| turns.oldest(lane, Obstacle::Full)).min()?;
             turns.remove(id, capacity)
         })
     }

@@ -40,7 +40,7 @@ fn an_eviction_goes_straight_to_its_victim_among_many_keys_or_many_tasks_of_one(
         (0..BACKLOG).for_each(|number| _ = add_keyed(&queue, Some(number % keys), Priority::Normal));
         for obstacle in [Obstacle::Key(Key::of(0_u64)), Obstacle::Name(NAME), Obstacle::Full] {
             let lowest = add_keyed(&queue, Some(0), Priority::Low);
-            let (victim, visits) = visited_by(|| queue.with_turns(|turns, _| queue.evict(turns, obstacle, NAME)));
+            let (victim, visits) = visited_by(|| queue.with_turns(|turns, _| queue.evict(turns, obstacle)));
             assert!(victim.unwrap().tag.permit() == lowest && visits < 32, "{visits} visits for {obstacle:?}");
         }
     }
@@ -53,7 +53,7 @@ fn a_task_that_was_numbered_before_an_eviction_finds_its_place_from_the_end() {
     let new = entry(&queue, Priority::Normal, Timeout::NONE);
     // So that the victim's successor is ranked after the new task.
     queue.capacity.take_unlimited();
-    queue.with_turns(|turns, _| queue.evict(turns, Obstacle::Full, NAME)).unwrap();
+    queue.with_turns(|turns, _| queue.evict(turns, Obstacle::Full)).unwrap();
     let (_, visits) =
         visited_by(|| queue.with_turns(|turns, capacity| turns.insert(&mut new.into(), ticket(None), false, capacity)));
     assert!(visits < 32, "{visits}");

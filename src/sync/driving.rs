@@ -1,6 +1,7 @@
 //! Waiting on a manual pool, which has no threads: where a thread would park, it does the pool's work instead.
 //!
-//! Every call that may block on a pool begins with [`drive`]. While that lasts, a [`Deadline`](super::Deadline) on this thread
+//! Every call that may block on a pool, but for reading its events, begins with [`drive`].
+//! While that lasts, a [`Deadline`](super::Deadline) on this thread
 //! is by the pool's clock. Without the feature `testing`, all of this compiles to nothing.
 
 use std::cell::RefCell;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::cell::Joinable;
 use super::directory::find_manual;
 use super::run_context::OpenWait;
-use super::{Budget, Control, DropReason, Interest, JoinError, RunContext, Tracked, Wait, withdraw};
+use super::{Budget, Control, DropReason, Interest, JoinError, Manner, RunContext, Tracked, Wait, withdraw};
 use crate::host_thread::PoolCall;
 use crate::nesting::with_stack_room;
 use crate::sync::{Deadline, Waiter, drive, spin_until};
@@ -122,7 +122,8 @@ impl<T> TaskHandle<T> {
         }
         control.set_waiter(Some(Waiter::this_thread()));
         let _call = PoolCall::Join.enter();
-        let _wait = RunContext::begin_wait(|| Wait::Tasks([Arc::downgrade(&self.task())].into()));
+        let _wait =
+            RunContext::begin_wait(Manner::Idly.until(deadline), || Wait::Tasks([Arc::downgrade(&self.task())].into()));
         deadline.park_until(finished).is_some() || !control.set_waiter(None) && !deadline.is_overrun()
     }
 }
@@ -137,7 +138,7 @@ impl<T> Future for TaskHandle<T> {
         if self.is_finished() || !self.control().set_waiter(Some(Waiter::Future(cx.waker().clone()))) {
             return self.budget.poll_spend(cx).map(|()| self.take_result());
         }
-        self.wait = RunContext::begin_wait(|| Wait::Polled(Arc::downgrade(&self.task())));
+        self.wait = RunContext::begin_wait(Manner::Briefly, || Wait::Polled(Arc::downgrade(&self.task())));
         Poll::Pending
     }
 }

@@ -35,7 +35,7 @@ pub(crate) use names::{NAME_SLOTS, NameId, Names, OTHER};
 pub(crate) use owner::{CallerRun, Owner, Place, RunOnCaller, TimerKey, withdraw};
 pub use returned::{Rejected, Task};
 pub(crate) use run::{Ending, Runner, drop_unrun, run};
-pub(crate) use run_context::{Interrupter, RunContext, Wait, WorkerId};
+pub(crate) use run_context::{Interrupter, Manner, RunContext, Wait, WorkerId};
 pub(crate) use span::Span;
 pub(crate) use tenant::Tenant;
 pub(crate) use timeouts::{OwnTimeouts, Timeout, Timeouts};

@@ -44,8 +44,8 @@ pub(crate) trait Owner: Send + Sync {
     /// Calls `run`, and counts and reports what it gives.
     fn account_for(&self, task: CallerRun, run: RunOnCaller<'_>);
 
-    /// The outermost runs of which one must get on before this task can start. `None` if it may start without them.
-    fn in_the_way(&self, task: SlotId, is_awaited_by_a_worker: bool) -> Option<Vec<Arc<RunContext>>>;
+    /// The outermost runs of which one must get on before a queued task can start: see `engine::circle`.
+    fn in_the_way(&self, slot: Option<SlotId>, has_helper: bool) -> Option<Vec<Arc<RunContext>>>;
 
     /// For one of its workers, who waits for `task`: runs a task of this pool without which that cannot end. False if there
     /// is none.

@@ -18,7 +18,7 @@ use super::{NameId, Span, TaskLabel, Tracked};
 use crate::callback::{PanicGuard, PoolId};
 use crate::clock::Stamp;
 use crate::label::Outcome;
-use crate::sync::{AtomicU64, Mutex, SeqCst, Thread, per_thread, thread};
+use crate::sync::{AtomicU64, Deadline, Mutex, SeqCst, Thread, per_thread, thread};
 
 per_thread! {
     /// It has no destructor, so a task can run inside another thread-local's. `Entered` always empties it again.
@@ -44,6 +44,23 @@ pub(crate) enum Wait {
     Polled(Weak<dyn Tracked>),
     /// It is parked until this pool has room for a task.
     Room(PoolId),
+}
+
+/// How a thread waits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Manner {
+    /// For as long as it takes. If it is a worker, it runs the task that it waits for itself.
+    Helping,
+    /// For as long as it takes.
+    Idly,
+    /// It will go on by itself, as after a timeout.
+    Briefly,
+}
+
+impl Manner {
+    pub(crate) fn until(self, deadline: Deadline) -> Self {
+        if deadline == Deadline::Never { self } else { Self::Briefly }
+    }
 }
 
 #[derive(Default)]
@@ -84,7 +101,7 @@ struct Waits {
     /// The run that they belong to.
     run: u64,
     last_id: u64,
-    open: std::collections::BTreeMap<u64, Wait>,
+    open: std::collections::BTreeMap<u64, (Wait, Manner)>,
 }
 
 impl RunContext {
@@ -256,7 +273,7 @@ impl RunContext {
     }
 
     /// Records a wait until the result is dropped. `None` unless this thread is running a task.
-    pub(crate) fn begin_wait(wait: impl FnOnce() -> Wait) -> Option<OpenWait> {
+    pub(crate) fn begin_wait(manner: Manner, wait: impl FnOnce() -> Wait) -> Option<OpenWait> {
         let context = Self::with_current(|context| context.outermost().clone())?;
         let (wait, run) = (wait(), context.run.load(Relaxed));
         let mut waits = context.waits.lock();
@@ -265,7 +282,7 @@ impl RunContext {
         }
         waits.last_id += 1;
         let id = waits.last_id;
-        waits.open.insert(id, wait);
+        waits.open.insert(id, (wait, manner));
         drop(waits);
         Some(OpenWait { context, id })
     }
@@ -274,7 +291,16 @@ impl RunContext {
     pub(crate) fn waits(&self, limit: usize) -> Vec<Wait> {
         let waits = self.waits.lock();
         let is_current = waits.run == self.run.load(Relaxed);
-        waits.open.values().rev().take(if is_current { limit } else { 0 }).cloned().collect()
+        waits.open.values().rev().take(if is_current { limit } else { 0 }).map(|(wait, _)| wait.clone()).collect()
+    }
+
+    /// The tasks that the run in progress is parked for, of which any one would let it go on.
+    pub(crate) fn awaited(&self) -> Option<(Vec<Arc<dyn Tracked>>, Manner)> {
+        let waits = self.waits.lock();
+        let (Wait::Tasks(tasks), manner) = waits.open.values().next_back()?.clone() else { return None };
+        let is_current = waits.run == self.run.load(Relaxed);
+        drop(waits);
+        tasks.iter().map(Weak::upgrade).collect::<Option<_>>().filter(|_| is_current).zip(Some(manner))
     }
 }
 

@@ -314,3 +314,26 @@ fn two_pools_whose_workers_each_open_a_scope_on_the_other_end() {
         assert_eq!(handles.map(|handle| handle.join_timeout(GUARD).expect("it hangs")), [Ok(7), Ok(7)]);
     }
 }
+
+#[test]
+fn a_limit_gives_way_to_a_holder_that_joins_a_task_for_which_there_is_no_worker() {
+    let (pool, both_run) = (fixed(2).limit_running("x", 1).build().unwrap(), Arc::new(Barrier::new(2)));
+    let (own, met) = (pool.clone(), both_run.clone());
+    let holder = pool.task("x").submit(move || (met.wait(), own.submit(|| 7).unwrap().join()).1).unwrap();
+    assert_eq!(inside(&pool, move |pool| (both_run.wait(), pool.task("x").map(0..3, |n| n).count()).1), 3);
+    assert_eq!(holder.join(), Ok(Ok(7)));
+}
+
+#[test]
+fn a_limit_does_not_give_way_to_a_holder_that_will_stop_waiting() {
+    let (pool, gate) = (fixed(2).limit_running("x", 1).build().unwrap(), Gate::default());
+    let (own, ran) = (pool.clone(), gate.clone());
+    let holder = move || {
+        let (inner, arrive) = (own.clone(), ran.clone());
+        let waiter = own.submit(move || inner.task("x").scope(|s| s.execute(|| arrive.pass()))).unwrap();
+        eventually("its child is held", || own.stats().held == 1);
+        (waiter.join_timeout(std::time::Duration::from_millis(50)).is_err(), ran.arrivals())
+    };
+    assert_eq!(pool.task("x").submit(holder).unwrap().join(), Ok((true, 0)));
+    gate.open();
+}

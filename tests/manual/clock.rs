@@ -66,6 +66,7 @@ fn while_one_task_sleeps_others_expire_only_if_no_worker_is_free() {
     let handles = [HOUR, Duration::ZERO, Duration::ZERO].map(|time| pool.submit(move || current::sleep(time).is_ok()));
     driver.run_until_idle();
     assert_eq!(handles.map(|handle| handle.unwrap().join()), [Ok(true), Ok(true), Err(JoinError::Expired)]);
+    assert_eq!(pool.stats().wait_time.sum(), Duration::ZERO);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A wait for a manual pool runs what it needs, or says why it never could end.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_lite::future::block_on;
@@ -110,4 +111,28 @@ async fn tokios_paused_clock_does_not_run_ahead() {
     let ((pool, _driver), start) = (ThreadPool::fixed("p", 1).build_manual().unwrap(), tokio::time::Instant::now());
     let answer = tokio::time::timeout(30 * SECOND, pool.submit(|| 7).unwrap()).await;
     assert_eq!((answer, start.elapsed()), (Ok(Ok(7)), Duration::ZERO));
+}
+
+#[test]
+fn a_graceful_shutdown_interrupts_a_poller_and_nothing_else_lets_it_go_on_for_ever() {
+    let poller = || while current::sleep(5 * SECOND).is_ok() {};
+    let (pool, driver) =
+        ThreadPool::fixed("p", 1).run_timeout(Duration::MAX).queue_timeout(HOUR).build_manual().unwrap();
+    pool.execute(poller).unwrap();
+    block_on(pool.shutdown_gracefully(SECOND)).unwrap();
+    assert_eq!((pool.stats().interrupted, driver.elapsed()), (1, SECOND));
+    // The watchdog had a look planned.
+    driver.advance(2 * HOUR);
+
+    let (pool, _driver) = ThreadPool::fixed("p", 1).build_manual().unwrap();
+    assert!(matches!(pool.submit(poller).unwrap().join(), Err(JoinError::Panicked(_))));
+}
+
+#[test]
+fn a_task_that_joins_another_does_not_run_a_bystander_on_top_of_itself() {
+    let ((pool, _driver), lock) = (ThreadPool::fixed("p", 3).build_manual().unwrap(), Arc::new(Mutex::new(())));
+    let (own, held) = (pool.clone(), lock.clone());
+    let outer = pool.submit(move || held.lock().map(|_held| own.submit(|| 7).unwrap().join()).unwrap()).unwrap();
+    let bystander = pool.submit(move || lock.try_lock().is_ok()).unwrap();
+    assert_eq!((outer.join(), bystander.join()), (Ok(Ok(7)), Ok(true)));
 }

@@ -75,14 +75,15 @@ fn it_is_in_no_registry_unless_it_is_given_one_and_starts_no_thread() {
 
 #[test]
 fn what_is_left_runs_while_either_the_pool_or_the_driver_is_there_and_is_dropped_with_the_last() {
-    let ((pool, driver), owned) = (ThreadPool::fixed("p", 1).build_manual().unwrap(), Arc::new(()));
+    let (ended, owned) = (Log::default(), Arc::new(()));
+    let (pool, driver) = ThreadPool::fixed("p", 1).on_terminated(ended.task(())).build_manual().unwrap();
     let handles = [(); 3].map(|()| owned.clone()).map(|owned| pool.submit(move || drop(owned)).unwrap());
     drop(pool);
     assert!(driver.run_one());
     driver.occupy_workers();
     drop(driver);
     assert_eq!(handles.map(|handle| handle.join()), [Ok(()), Err(JoinError::Drained), Err(JoinError::Drained)]);
-    assert_eq!(Arc::strong_count(&owned), 1);
+    assert_eq!((Arc::strong_count(&owned), ended.len()), (1, 1));
 
     let (pool, _) = ThreadPool::fixed("p", 1).build_manual().unwrap();
     assert_eq!(pool.submit(|| 7).unwrap().join(), Ok(7));

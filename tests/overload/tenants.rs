@@ -271,3 +271,13 @@ fn a_flood_leaves_room_under_a_names_limit_too() {
     assert_eq!((pool.stats().task("request").unwrap().queued, pool.stats().evicted), (6, 1));
     gate.open();
 }
+
+#[test]
+fn a_future_that_waits_under_one_names_limit_holds_up_no_other_name_of_its_tenant() {
+    let (pool, gate) = (fixed(2).limit_running("x", 1).limit_queued("x", 2).build().unwrap(), Gate::default());
+    (0..2).for_each(|_| (pool.task("x").tenant(1).execute(gate.task()).unwrap(), gate.await_arrivals(1)).1);
+    let mut waiting = Box::pin(pool.task("x").tenant(1).execute_when_room(|| ()));
+    assert!(block_on(poll_once(&mut waiting)).is_none());
+    assert!(matches!(block_on(poll_once(pool.task("y").tenant(1).execute_when_room(|| ()))), Some(Ok(()))));
+    gate.open();
+}

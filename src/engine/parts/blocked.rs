@@ -18,15 +18,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
-use std::ops::Range;
 use std::time::Duration;
 
 use crate::callback::PanicGuard;
 use crate::clock::{Clock, Stamp};
-use crate::label::Label;
 use crate::queue::Obstacle;
 use crate::sync::{AtomicBool, AtomicUsize, CachePadded, Mutex, Relaxed, SeqCst, Waiter};
-use crate::task::{Priority, Ticket};
+use crate::task::{Key, NameId, Ticket};
 
 /// The most waiters that are visited under one hold of the lock.
 const BATCH: usize = 64;
@@ -121,21 +119,31 @@ impl BlockedSubmitters {
     }
 
     /// Call after a task with this ticket has started or ended. Runs wakers.
-    pub(crate) fn offer_turn(&self, ticket: Ticket, guard: &PanicGuard) {
-        for obstacle in self.limits_in_use(ticket, 0..Priority::ALL.len()) {
+    pub(crate) fn offer_turn(&self, Ticket { name, key, tenant }: Ticket, guard: &PanicGuard) {
+        if !self.is_any_over_a_limit() {
+            return;
+        }
+        for obstacle in key.map(Obstacle::Key).into_iter().chain([Obstacle::Name(name)]) {
             let heads = self.lines.lock().take_heads(obstacle);
             wake(heads, guard);
         }
+        self.wake_tenants(tenant, |other| other == tenant, guard);
     }
 
-    fn limits_in_use(
-        &self,
-        Ticket { name, key, tenant }: Ticket,
-        lanes: Range<usize>,
-    ) -> impl Iterator<Item = Obstacle> {
-        let of_tenant = lanes.map(move |lane| Obstacle::Tenant(tenant, lane));
-        let all = key.map(Obstacle::Key).into_iter().chain([Obstacle::Name(name)]).chain(of_tenant);
-        self.is_any_over_a_limit().then_some(all).into_iter().flatten()
+    /// Wakes the heads of the tenants' lines, from those of `first` on and for as long as they are `wanted`.
+    fn wake_tenants(&self, first: Option<Key>, wanted: impl Fn(Option<Key>) -> bool, guard: &PanicGuard) {
+        let mut from = ((Obstacle::Tenant(first, NameId::from_index(0), 0), Kind::Thread), 0);
+        loop {
+            let mut lines = self.lines.lock();
+            let Some((&(line, _), waiter)) = lines.waiting.range_mut(from..).next() else { return };
+            if !matches!(line.0, Obstacle::Tenant(tenant, ..) if wanted(tenant)) {
+                return;
+            }
+            let head = waiter.take();
+            drop(lines);
+            wake([head], guard);
+            from = (line, u64::MAX);
+        }
     }
 
     /// Has everyone look at the pool's state and settings again.
@@ -162,8 +170,7 @@ impl BlockedSubmitters {
         let waiters = Vec::from_iter(std::iter::from_fn(|| overdue(&mut lines)).take(BATCH));
         let next_deadline = lines.by_deadline.first_key_value().map_or(Stamp::NEVER, |((at, _), _)| *at);
         // The lines of tenants come last.
-        let first_of_tenants = (Obstacle::Tenant(None, 0), Kind::Thread);
-        let has_tenants = lines.waiting.last_key_value().is_some_and(|((line, _), _)| *line >= first_of_tenants);
+        let has_tenants = matches!(lines.waiting.last_key_value(), Some((((Obstacle::Tenant(..), _), _), _)));
         let is_retry_due = has_tenants && lines.tenants_retry_at <= now;
         if is_retry_due {
             lines.tenants_retry_at = now.plus(TENANTS_RETRY);
@@ -171,11 +178,8 @@ impl BlockedSubmitters {
         let next = next_deadline.min(if has_tenants { lines.tenants_retry_at } else { Stamp::NEVER });
         drop(lines);
         wake(waiters, guard);
-        let mut after = is_retry_due.then_some((first_of_tenants, 0));
-        while let Some(place) = after {
-            let head = self.lines.lock().waiting.range_mut(place..).next().map(|((line, _), it)| (*line, it.take()));
-            after = head.as_ref().map(|(line, _)| (*line, u64::MAX));
-            wake(head.map(|(_, waiter)| waiter), guard);
+        if is_retry_due {
+            self.wake_tenants(None, |_| true, guard);
         }
         next
     }
@@ -184,9 +188,12 @@ impl BlockedSubmitters {
     /// priority, must not overtake.
     pub(crate) fn line_with(&self, kind: Kind, task: Option<(Ticket, usize)>) -> Option<Obstacle> {
         let mut lines = self.lines.lock();
+        let of_task = |(Ticket { name, key, tenant }, lane)| {
+            key.map(Obstacle::Key).into_iter().chain([Obstacle::Name(name), Obstacle::Tenant(tenant, name, lane)])
+        };
         [Obstacle::Full]
             .into_iter()
-            .chain(task.into_iter().flat_map(|(ticket, lane)| self.limits_in_use(ticket, lane..lane + 1)))
+            .chain(task.into_iter().flat_map(of_task))
             .find(|&it| lines.head((it, kind)).is_some())
     }
 

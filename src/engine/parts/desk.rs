@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use parking_lot::{Mutex, ReentrantMutex};
@@ -21,6 +21,10 @@ pub(crate) struct Desk {
     pub(crate) driver: ReentrantMutex<()>,
     /// Goes up with each thing that is done, so that a waiter can tell whether another thread has done any.
     pub(crate) steps: AtomicU64,
+    /// How often the clock has moved for sleeps, since a task last began.
+    pub(crate) sleeps: AtomicUsize,
+    /// When a graceful shutdown will interrupt the tasks. The call that would do so may be further up the stack than they are.
+    pub(crate) grace_ends: Mutex<Option<Instant>>,
     /// Whether one of the pool and its driver has been dropped.
     pub(crate) is_half_dropped: AtomicBool,
     pub(crate) in_context: InContext,
@@ -43,8 +47,8 @@ pub(crate) struct Seat {
 
 impl Desk {
     pub(crate) fn new(in_context: InContext) -> Self {
-        let (seats, driver, steps, is_half_dropped) = Default::default();
-        Self { seats, driver, steps, is_half_dropped, in_context }
+        let (seats, driver, steps, sleeps, grace_ends, is_half_dropped) = Default::default();
+        Self { seats, driver, steps, sleeps, grace_ends, is_half_dropped, in_context }
     }
 
     pub(crate) fn seat(&self, seat: Seat, task: Option<(Entry, Option<Turn>)>) {

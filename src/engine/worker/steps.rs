@@ -21,7 +21,10 @@ pub(in crate::engine) fn take_task(engine: &Engine, worker: &Arc<Worker>) -> Opt
 }
 
 /// Unless the worker exits, it is free afterwards.
-pub(in crate::engine) fn run_task<'a>(engine: &'a Engine, worker: &'a Arc<Worker>, task: FirstTask) -> Exit<'a> {
+pub(in crate::engine) fn run_task<'a>(engine: &'a Engine, worker: &'a Arc<Worker>, mut task: FirstTask) -> Exit<'a> {
+    // The time for which it was held is no wait in the queue.
+    let held = worker.counters.running().map(|taken| engine.now().since(taken.since));
+    task.0.stamp = task.0.stamp.plus(held.unwrap_or_default());
     let (mut this, _entered) = (WorkerLoop::new(engine, worker, false), worker.context.enter());
     let exit = this.run_claimed(task);
     this.stop_searching();

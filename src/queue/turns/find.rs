@@ -36,8 +36,11 @@ impl Turns {
             // Tenants share a name's places as they do the queue's.
             let own = if self.tenants.are_in_use { self.in_line_by_tenant(ticket, name) } else { 0 };
             if is_full(name.queued + own, name.queued_limit) {
-                let obstacle =
-                    if own > 0 { Obstacle::Tenant(ticket.tenant, lane) } else { Obstacle::Name(ticket.name) };
+                let obstacle = if own > 0 {
+                    Obstacle::Tenant(ticket.tenant, ticket.name, lane)
+                } else {
+                    Obstacle::Name(ticket.name)
+                };
                 return Standing::OverLimit(obstacle);
             }
         }
@@ -59,7 +62,7 @@ impl Turns {
         if let Some(key) = key.filter(|_| self.of_key(key).is_some()) {
             Standing::Behind(Obstacle::Key(key))
         } else if room != usize::MAX && self.tenants.get(tenant).is_some_and(|account| account.in_line() >= room) {
-            Standing::Behind(Obstacle::Tenant(tenant, lane))
+            Standing::Behind(Obstacle::Tenant(tenant, name, lane))
         } else if self.names.get(name).is_some_and(|name| name.eligible >= name.room()) {
             Standing::Behind(Obstacle::Name(name))
         } else {
@@ -120,8 +123,8 @@ impl Turns {
         self.runs.distinct().any(|(_, run)| matches!(run.holder, Holder::Worker(number) if number == worker))
     }
 
-    /// The oldest task of this priority that is part of `obstacle` for one called `name`, and its permit.
-    pub(in crate::queue) fn oldest(&self, lane: usize, obstacle: Obstacle, name: NameId) -> Option<(Permit, SlotId)> {
+    /// The oldest task of this priority that is part of `obstacle`, and its permit.
+    pub(in crate::queue) fn oldest(&self, lane: usize, obstacle: Obstacle) -> Option<(Permit, SlotId)> {
         let ranked = |id: Option<SlotId>| {
             let entry = &self.slots.find(id?)?.entry;
             Some(entry.tag.permit()).filter(|_| entry.tag.lane() == lane).zip(id)
@@ -134,8 +137,8 @@ impl Turns {
                 let of_key = self.keys.get(key)?;
                 ranked(of_key.front).or_else(|| ranked(of_key.behind.as_ref()?[lane].first))
             }
-            Obstacle::Tenant(_, own_lane) if lane < own_lane => None,
-            Obstacle::Tenant(tenant, _) => {
+            Obstacle::Tenant(_, _, own_lane) if lane < own_lane => None,
+            Obstacle::Tenant(tenant, name, _) => {
                 // If a name is at its limit on queued tasks, only one of that name makes room.
                 let is_limited = self.names.get(name).is_some_and(|name| name.queued_limit.is_some());
                 let of_tenant =

@@ -181,8 +181,11 @@ impl Tenants {
     pub(super) fn charge(&mut self, tenant: Option<Key>, lane: usize, name: &NameState, runs: usize) -> u64 {
         let (usage, has_more) = match tenant.and_then(|tenant| self.accounts.get_mut(tenant)) {
             Some(account) => {
-                if self.running_limit.is_some() {
+                if self.running_limit.is_some_and(|limit| account.usage.running + 1 >= limit) {
                     account.passed_over.record(Some(lane), account.is_waiting(|_| true));
+                } else {
+                    // Only this priority's count starts again.
+                    account.passed_over.serve(lane);
                 }
                 (&mut account.usage, account.queued > 0)
             }
@@ -235,7 +238,8 @@ impl Tenants {
         let overdue = self.running_limit.and_then(|_| account.passed_over.overdue(account.is_waiting(can_start)));
         let mut changed = 0;
         for own in &mut account.lines {
-            let room = if overdue.is_some_and(|lane| lane > own.lane) { 0 } else { room };
+            // Its last place is kept for a priority that has been passed over for too long.
+            let room = room.saturating_sub(overdue.is_some_and(|lane| lane > own.lane).into());
             let share = &mut account.usage.shares[own.lane];
             if own.bid.is_none() {
                 share.service = share.service.max(self.present[own.lane]);

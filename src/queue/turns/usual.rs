@@ -14,6 +14,8 @@ const ENOUGH: u64 = 4;
 /// What is known counts as out of date after this long with no run, or after `ENOUGH` usual runs if that is longer. So it
 /// does after refusing tasks for this long, since those never get to show that they would have been quick.
 const FRESH: Duration = Duration::from_secs(2);
+/// Refusals that are further apart than this have nothing to do with each other.
+const REFUSALS_APART: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Usual {
@@ -24,7 +26,8 @@ pub(super) struct Usual {
     shortest_nanos: [u64; 2],
     runs: u64,
     fresh_until: Stamp,
-    refusing_since: Option<Stamp>,
+    /// The first and the last of the latest refusals.
+    refusals: Option<(Stamp, Stamp)>,
 }
 
 /// The lengths that a run is likely to have. All are zero if too little is known.
@@ -65,7 +68,9 @@ impl Usual {
 
     /// For a task that has a worker free and less time than the shortest run. False if it is time to learn afresh instead.
     pub(super) fn may_refuse(&mut self, now: Stamp) -> bool {
-        if now.since(*self.refusing_since.get_or_insert(now)) > FRESH {
+        let first = self.refusals.filter(|(_, last)| now.since(*last) < REFUSALS_APART).map_or(now, |(first, _)| first);
+        self.refusals = Some((first, now));
+        if now.since(first) > FRESH {
             self.runs = 0;
         }
         self.runs > 0
