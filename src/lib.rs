@@ -53,6 +53,8 @@ mod log;
 mod models;
 mod monitor;
 mod nesting;
+#[cfg(any(feature = "cli", feature = "http"))]
+mod parallel;
 mod pool;
 mod queue;
 mod raw;

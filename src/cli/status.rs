@@ -1,15 +1,12 @@
 //! `glasspool status`.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::address::Address;
 use super::client::{Client, Failure};
 use super::{FAILED, HAS_FINDINGS, output};
+use crate::parallel;
 use crate::text::{self, Page, Report, Source, Tone, plural};
 
 /// Each takes a descriptor, of which macOS allows 256 by default.
@@ -58,23 +55,12 @@ pub(super) fn run(client: &Client, addresses: &[String], as_json: bool) -> Resul
 }
 
 fn ask_all(client: &Client, addresses: Vec<Address>) -> Vec<Replica> {
-    let ask = |address| {
+    let ask = |address: &Address| {
         let json = client.get(address, "/pools.json")?;
         let report = Report::deserialize(&json);
         Ok((json, report.map_err(|error| Failure::Other(format!("answered, but not as glasspool does: {error}")))?))
     };
-    let (answers, next) = (Vec::from_iter(addresses.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
-    let work = || {
-        while let Some((address, answer)) = addresses.iter().zip(&answers).nth(next.fetch_add(1, Relaxed)) {
-            answer.get_or_init(|| ask(address));
-        }
-    };
-    thread::scope(|scope| {
-        // If the OS refuses a thread, the others do its share.
-        (1..addresses.len().min(AT_ONCE)).for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
-        work();
-    });
-    let answers = answers.into_iter().map(|answer| answer.into_inner().expect("each has been asked"));
+    let answers = parallel::map("glasspool-ask", AT_ONCE, &addresses, ask);
     addresses.into_iter().zip(answers).map(|(address, answer)| Replica { address, answer }).collect()
 }
 
@@ -151,7 +137,7 @@ fn to_json(replicas: &[Replica], groups: &[Group]) -> Value {
             Ok((_, report)) if report.troubled().next().is_none() => "well",
             Ok(_) => "findings",
             Err(Failure::TimedOut(_)) => "timed_out",
-            Err(Failure::Other(_)) => "failed",
+            Err(_) => "failed",
         };
         let (data, error) = (replica.answer.as_ref().ok().map(|(json, _)| json), replica.answer.as_ref().err());
         json!({"address": replica.address.to_string(), "state": state, "error": error.map(Failure::to_string), "data": data})

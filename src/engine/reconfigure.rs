@@ -8,6 +8,16 @@ use crate::event::EventKind;
 use crate::sync::AcqRel;
 
 pub(crate) fn reconfigure(engine: &Engine, change: impl FnOnce(&mut Config)) -> Result<(), ConfigError> {
+    reconfigure_noting(engine, change, |_, _| ())
+}
+
+/// If anything changes, `note` is given the old and the new settings as they come into force, before any user code can
+/// block. It runs under the settings' lock.
+pub(crate) fn reconfigure_noting(
+    engine: &Engine,
+    change: impl FnOnce(&mut Config),
+    note: impl FnOnce(&Config, &Config),
+) -> Result<(), ConfigError> {
     // The closure works on a copy, outside the lock.
     let before = engine.config();
     let mut after = before.clone();
@@ -21,6 +31,7 @@ pub(crate) fn reconfigure(engine: &Engine, change: impl FnOnce(&mut Config)) -> 
     let applied = |old: Config, new: &Config| {
         let has_new_limit = set_task_limits(engine, new);
         engine.counters.rare().reconfigurations.fetch_add(1, AcqRel);
+        note(&old, new);
         (
             has_new_limit,
             engine.events.record(EventKind::Reconfigured { old: Box::new(old), new: Box::new(new.clone()) }),

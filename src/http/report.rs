@@ -1,9 +1,7 @@
 //! `/pools.json`, and `/pools.txt`, which is made from it.
 
 use std::cmp::Reverse;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
@@ -154,22 +152,11 @@ fn json(registry: &Registry, allows_changes: bool) -> Vec<u8> {
 /// Without a fresh verdict from the monitor, diagnosing a troubled pool is mostly waiting, while its workers are watched.
 /// Many pools can wait together.
 fn diagnose_all(pools: &[&Engine]) -> Vec<Vec<Finding>> {
-    let at_once = |pool| monitor::current_findings(pool).map_or_else(OnceLock::new, OnceLock::from);
-    let (diagnoses, next) = (Vec::from_iter(pools.iter().copied().map(at_once)), AtomicUsize::new(0));
-    let unknown = diagnoses.iter().filter(|diagnosis| diagnosis.get().is_none()).count();
-    let work = || {
-        while let Some((pool, diagnosis)) = pools.iter().zip(&diagnoses).nth(next.fetch_add(1, Relaxed)) {
-            diagnosis.get_or_init(|| monitor::diagnose(pool));
-        }
-    };
-    thread::scope(|scope| {
-        for _ in (1..unknown.min(DIAGNOSES_AT_ONCE)).take_while(|_| next.load(Relaxed) < pools.len()) {
-            // If the OS refuses a thread, the others do its share.
-            thread::Builder::new().name("glasspool-diagnose".into()).spawn_scoped(scope, work).ok();
-        }
-        work();
-    });
-    diagnoses.into_iter().map(|diagnosis| diagnosis.into_inner().unwrap_or_default()).collect()
+    let known = Vec::from_iter(pools.iter().map(|pool| monitor::current_findings(pool)));
+    let unknown = Vec::from_iter(pools.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(pool, _)| *pool));
+    let diagnose = |pool: &&Engine| monitor::diagnose(pool);
+    let mut rest = crate::parallel::map("glasspool-diagnose", DIAGNOSES_AT_ONCE, &unknown, diagnose).into_iter();
+    known.into_iter().filter_map(|known| known.or_else(|| rest.next())).collect()
 }
 
 impl PoolReport {
