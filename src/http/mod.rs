@@ -74,16 +74,9 @@ fn parameter<'a>(query: &'a str, key: &str) -> Vec<&'a str> {
     pairs.filter(|&(name, _)| name == key).map(|(_, value)| value).collect()
 }
 
-/// `None` unless it is percent-encoded UTF-8.
+/// `None` unless it decodes to UTF-8.
 fn decode(text: &str) -> Option<String> {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next()?);
-    for piece in pieces {
-        let (digits, rest) = piece.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(digits, 16).ok()?);
-        bytes.extend(rest.bytes());
-    }
-    String::from_utf8(bytes).ok()
+    percent_encoding::percent_decode_str(text).decode_utf8().ok().map(Into::into)
 }
 
 fn headers(content_type: &'static str) -> [(HeaderName, &'static str); 3] {
