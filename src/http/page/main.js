@@ -213,7 +213,10 @@ main.addEventListener("keydown", (event) => {
   moveCursor(to);
 });
 
-// The browser does not scroll to something tall while any of it is in view.
+// The browser scrolls the focus into view below this padding. Notices and the window's width change the header's height.
+const padBelowHeader = () => (document.documentElement.style.scrollPaddingTop = `${headerBottom() + HEADER_GAP_PX}px`);
+new ResizeObserver(padBelowHeader).observe(document.getElementById("top"));
+// It does not scroll to something tall while any of it is in view.
 addEventListener("keydown", ({ key }) => key === "Tab" && requestAnimationFrame(uncoverFocus));
 
 main.addEventListener("focusin", ({ target }) => {

@@ -77,8 +77,7 @@ function keepingPlace(change) {
   if (!focused.isConnected) section?.querySelector("summary, a")?.focus({ preventScroll: true });
   const [anchor, before] = anchors.find(([node]) => node.isConnected) ?? [];
   if (anchor && Math.abs(top(anchor) - before) >= 1) scrollBy(0, top(anchor) - before);
-  // A notice makes the header taller. The browser scrolls the focus into view below this padding.
-  document.documentElement.style.scrollPaddingTop = `${headerBottom() + HEADER_GAP_PX}px`;
+  // A notice makes the header taller.
   if (isReadingFocused && focused.isConnected) uncoverFocus();
 }
 

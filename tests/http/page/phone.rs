@@ -64,7 +64,9 @@ fn a_header_full_of_notices_never_covers_the_focus() {
     let browser = &page.browser;
     let is_clear =
         "document.activeElement.getBoundingClientRect().top >= all('#top')[0].getBoundingClientRect().bottom";
-    browser.eval("((last) => [last.focus(), last.scrollIntoView()])(all('.episode > summary').at(-1))");
+    let just_under_the_header =
+        format!("((last) => [last.focus(), last.scrollIntoView(), {is_clear}][2])(all('.episode > summary').at(-1))");
+    browser.expect(&just_under_the_header, json!(true));
     page.update(|service| service.rest["process"] = process("second", NOW));
     assert_eq!(browser.eval(is_clear), true, "a notice has appeared over it");
 
