@@ -39,7 +39,7 @@ DASHBOARD = dashboard(
     "For each finding and alert: what it means, what to do now, and what to fix.",
     [
         "Start here",
-        [sized(_entry("Shell"), height=16)],
+        [sized(_entry("Shell"), height=17)],
         "Findings",
         *_in_pairs(list(_WORDS)),
         "Alerts",

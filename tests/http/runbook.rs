@@ -44,12 +44,12 @@ fn a_shell_reads_the_report_the_refusals_and_the_record_and_changes_settings() {
     assert!(printed.contains("stuck_task") && printed.contains("charge"), "{printed}");
     assert_eq!(config(&service)["queue"], json!({"bounded": 500}));
 
-    let printed = run("sh", &["curl", "grep", "tail"], &service, folder.path());
+    let printed = run("sh", &["curl", "grep", "head", "ls", "tail"], &service, folder.path());
     let refusals: Vec<_> = printed.lines().filter(|line| line.starts_with("glasspool_tasks_rejected_total")).collect();
     assert!(printed.contains("stuck_task") && refusals.len() == 1 && refusals[0].contains("saturated"), "{printed}");
-    assert!(
-        printed.lines().last().is_some_and(|last| last.contains("\"summary\":") && last.contains("charge")),
-        "{printed}"
-    );
+    let recorded = printed.split_once("-episode-").unwrap().1;
+    for field in [r#""pool":"orders""#, r#""code":"stuck_task""#, r#""summary":"#, r#""advice":"#] {
+        assert!(recorded.contains(field), "{recorded}");
+    }
     assert_eq!(config(&service)["max_threads"], 9);
 }
