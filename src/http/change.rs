@@ -4,7 +4,7 @@ mod patch;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use axum::body::{HttpBody, to_bytes};
 use axum::extract::{ConnectInfo, Request};
@@ -13,20 +13,23 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use mediatype::MediaType;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
-use self::patch::Patch;
+use self::patch::{Patch, differences};
 use super::access::Access;
 use super::renderer::Renderer;
 use super::report::Reporter;
 use super::{PLAIN_TEXT, Refusal, decode, headers, parameter};
 use crate::Registry;
-use crate::engine::{Engine, reconfigure::reconfigure, snapshot};
+use crate::engine::{Engine, reconfigure::reconfigure_noting, snapshot};
 use crate::record::model::{self, Change, ChangedSetting};
 use crate::record::this_process;
 
 /// Room for every setting, with all the task limits that a pool can have.
 const BODY_LIMIT: usize = 16 << 10;
 const FORWARDED_FOR_KEPT: usize = 128;
+/// A client that has given up cannot always be told from one that waits, so none waits long for its turn.
+const TURN_WITHIN: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Changer {
@@ -35,7 +38,7 @@ pub(super) struct Changer {
     reporter: Reporter,
     /// A change runs the pool's observers and thread factory, which may block, so it has a thread to itself.
     thread: Option<Renderer>,
-    /// One is queued at a time, so a client that gives up waiting leaves no change to be made later.
+    /// One is queued at a time, so that none is left to be made long after it was asked for.
     turn: Arc<Mutex<()>>,
 }
 
@@ -58,15 +61,21 @@ impl Changer {
     async fn change(self, request: Request) -> Result<Vec<u8>, Refusal> {
         let mut change = describe(&request)?;
         let patch = Patch::parse(&body(request).await?).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-        let turn = self.turn.lock_owned().await;
+        let turn = match self.turn.clone().try_lock_owned() {
+            Ok(turn) => turn,
+            Err(_) => timeout(TURN_WITHIN, self.turn.lock_owned()).await.map_err(|_| {
+                let why = "nothing changed: an earlier change still waits for its pool's observer or thread factory";
+                (StatusCode::SERVICE_UNAVAILABLE, why.to_owned())
+            })?,
+        };
         let apply = move || {
             let _turn = turn;
             change.time = model::time(SystemTime::now());
-            change.settings = apply(&patch, &*only_pool(&self.registry, &change.pool)?)?;
-            if !change.settings.is_empty() {
+            apply(&patch, &*only_pool(&self.registry, &change.pool)?, |settings| {
+                change.settings = settings;
                 self.registry.board().add_change(change.clone());
                 self.reporter.expire();
-            }
+            })?;
             Ok(serde_json::to_vec(&change).expect("every key is a string"))
         };
         self.thread.expect("changes are allowed").run(apply).await?
@@ -123,15 +132,15 @@ fn only_pool(registry: &Registry, name: &str) -> Result<Arc<Engine>, Refusal> {
     }
 }
 
-fn apply(patch: &Patch, pool: &Engine) -> Result<Vec<ChangedSetting>, Refusal> {
+/// `note` hears what has changed as it comes into force, since an observer may keep this from ever returning.
+fn apply(patch: &Patch, pool: &Engine, note: impl FnOnce(Vec<ChangedSetting>)) -> Result<(), Refusal> {
     let is_scheduled = snapshot::stats(pool).scheduled.is_some();
-    let mut outcome = Ok(Vec::new());
-    let result = reconfigure(pool, |config| {
-        outcome = patch.applied_to(config, is_scheduled).map(|(new, settings)| {
-            *config = new;
-            settings
-        });
-    });
+    let mut outcome = Ok(());
+    let result = reconfigure_noting(
+        pool,
+        |config| outcome = patch.applied_to(config, is_scheduled).map(|new| *config = new),
+        |old, new| note(differences(old, new)),
+    );
     let result = result.map_err(|error| if is_scheduled { error.for_scheduled_pool() } else { error }.to_string());
     result.and(outcome).map_err(|why| (StatusCode::UNPROCESSABLE_ENTITY, why))
 }

@@ -156,7 +156,7 @@ fn a_scheduled_pool_keeps_one_size_and_its_own_queue() {
 }
 
 #[test]
-fn an_observer_that_blocks_on_a_change_holds_up_no_other_route() {
+fn a_change_that_an_observer_blocks_is_recorded_and_holds_up_no_other_request() {
     let (registry, gate) = (Registry::new(), Gate::default());
     let blocking = gate.clone();
     let observer = move |event: &glasspool::Event| {
@@ -164,13 +164,17 @@ fn an_observer_that_blocks_on_a_change_holds_up_no_other_route() {
             blocking.pass();
         }
     };
-    let _pool = ThreadPool::fixed("db", 2).observer(observer).registry(&registry).build().unwrap();
+    let pool = ThreadPool::fixed("db", 2).observer(observer).registry(&registry).build().unwrap();
     let host = allowing(&registry);
     std::thread::scope(|scope| {
         let change = scope.spawn(|| patch(&host, "db", NINE).0);
         gate.await_arrivals(1);
-        assert_eq!(data(&host)["pools"][0]["config"]["max_threads"], 9);
+        let (shown, second) = (data(&host), patch(&host, "db", r#"{"max_threads": 5}"#));
         gate.open();
+        assert_eq!(shown["pools"][0]["config"]["max_threads"], 9);
+        assert_eq!(shown["changes"][0]["settings"], json!([{"key": "max_threads", "old": 2, "new": 9}]));
+        assert!(second.0 == 503 && second.1.contains("nothing changed"), "{second:?}");
         assert_eq!(change.join().unwrap(), 200);
     });
+    assert_eq!((patch(&host, "db", NINE).0, pool.stats().reconfigurations), (200, 1));
 }

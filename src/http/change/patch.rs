@@ -71,8 +71,8 @@ impl Patch {
         Config::deserialize(settings).map(Self).map_err(|error| error.to_string())
     }
 
-    /// The new settings, which are yet to be validated, and how they differ from `old`.
-    pub(super) fn applied_to(&self, old: &Config, is_scheduled: bool) -> Result<(Config, Vec<ChangedSetting>), String> {
+    /// The new settings, which are yet to be validated.
+    pub(super) fn applied_to(&self, old: &Config, is_scheduled: bool) -> Result<Config, String> {
         let mut new = self.0.clone().laid_over(old.clone());
         let (core, max) = self.0.sizes_over(None, None);
         (new.core_threads, new.max_threads) = match is_scheduled {
@@ -87,13 +87,13 @@ impl Patch {
             Some(setting) => {
                 Err(format!("a scheduled pool has no {:?}: it has {}", setting.key, OF_A_SCHEDULED_POOL.join(", ")))
             }
-            None => Ok((new, changed)),
+            None => Ok(new),
         }
     }
 }
 
 /// Each can be sent back as it is, so the old values undo the change.
-fn differences(old: &Config, new: &Config) -> Vec<ChangedSetting> {
+pub(super) fn differences(old: &Config, new: &Config) -> Vec<ChangedSetting> {
     let (mut old, mut new) = (flatten(old), flatten(new));
     let keys = BTreeSet::from_iter(old.keys().chain(new.keys()).cloned());
     let pair = |key: String| ChangedSetting {
