@@ -1,7 +1,7 @@
 //! A service's address, as people type and paste it.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::Ipv6Addr;
 
 use ureq::http::Uri;
 
@@ -20,14 +20,11 @@ pub(super) struct Address {
 
 impl Address {
     pub(super) fn parse(typed: &str) -> Result<Self, String> {
+        refuse_password(typed)?;
         let text = typed.trim().trim_matches(['"', '\'', '<', '>']);
         let text = text.split(['?', '#']).next().unwrap_or_default();
         let (scheme, rest) = text.split_once("://").map_or((None, text), |(scheme, rest)| (Some(scheme), rest));
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        if text.rsplit_once('@').is_some_and(|(before, _)| before.contains(':') || authority.contains('@')) {
-            // It is not repeated, since it may hold the token.
-            return Err("an address has a user or a password in it: put the token in GLASSPOOL_TOKEN".into());
-        }
         let refuse = |why: &str| format!("{typed:?} is not an address: {why}");
         let (host, port) = match authority.rsplit_once(':') {
             _ if authority.is_empty() => return Err(refuse("write HOST, HOST:PORT or a URL")),
@@ -63,6 +60,8 @@ impl Address {
     /// An argument may hold several, as a variable or another command's output does. Each is listed once.
     pub(super) fn parse_all(arguments: &[String]) -> Result<Vec<Self>, String> {
         let words = arguments.iter().flat_map(|argument| argument.split(|c: char| c == ',' || c.is_whitespace()));
+        // Before any other error can repeat the part of a password that a comma has cut off.
+        words.clone().try_for_each(refuse_password)?;
         let mut all = Vec::new();
         for word in words.filter(|word| !word.is_empty()) {
             let address = Self::parse(word)?;
@@ -72,10 +71,16 @@ impl Address {
         }
         if all.is_empty() { Err("the list of addresses is empty".into()) } else { Ok(all) }
     }
+}
 
-    pub(super) fn is_loopback(&self) -> bool {
-        self.host == "localhost" || self.host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+/// A password may hold any sign, so an `@` is taken for its end unless it is in the query or fragment of one of the routes.
+fn refuse_password(typed: &str) -> Result<(), String> {
+    let before = typed.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
+    if before.contains('@') || typed.contains('@') && !ROUTES.iter().any(|route| before.ends_with(route)) {
+        // It is not repeated, since it may hold the token.
+        return Err("an address has a user or a password in it: put the token in GLASSPOOL_TOKEN, and write any other `@` as %40".into());
     }
+    Ok(())
 }
 
 impl fmt::Display for Address {
@@ -131,9 +136,13 @@ mod tests {
             ("we\"b", "invalid"),
             ("http://me:hunter2@web", "GLASSPOOL_TOKEN"),
             ("me:hunter2/x@web", "GLASSPOOL_TOKEN"),
+            ("http://me:hunter2#x@web", "GLASSPOOL_TOKEN"),
+            ("http://me:hunter2?x@web/pools", "GLASSPOOL_TOKEN"),
+            ("http://me:hunter2,x@web", "GLASSPOOL_TOKEN"),
+            ("me:1#hunter2@web", "GLASSPOOL_TOKEN"),
         ];
         for (typed, cause) in cases {
-            let error = Address::parse(typed).unwrap_err();
+            let error = Address::parse_all(&[typed.into()]).unwrap_err();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{typed}: {error}");
         }
         assert!(Address::parse_all(&[" ".into()]).unwrap_err().contains("empty"));

@@ -1,13 +1,14 @@
 //! Requests to a service, and what to tell the user when one fails.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use ureq::Agent;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use ureq::http::{HeaderValue, Method, Request, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Proxy};
 
 use super::address::Address;
 
@@ -24,6 +25,9 @@ pub(super) struct Client {
 pub(super) enum Failure {
     #[error("did not answer in time ({0:?})")]
     TimedOut(Duration),
+    /// The request may have arrived, and its answer has not.
+    #[error("{0}")]
+    CutOff(String),
     #[error("{0}")]
     Other(String),
 }
@@ -47,7 +51,7 @@ impl Client {
         self.send(Method::PATCH, address, path, Some(json))
     }
 
-    fn agent(&self, address: &Address) -> Agent {
+    fn agent(&self) -> Agent {
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         #[allow(
             deprecated,
@@ -55,8 +59,8 @@ impl Client {
         )]
         let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let config = Agent::config_builder().tls_config(tls.build()).timeout_global(Some(self.timeout));
-        // The token goes only where the user said, and a proxy's loopback is not ours.
-        let config = config.max_redirects(0).proxy(Proxy::try_from_env().filter(|_| !address.is_loopback()));
+        // The token goes only where the user said, so not to a proxy that the environment names for other traffic.
+        let config = config.max_redirects(0).proxy(None);
         config.http_status_as_error(false).build().into()
     }
 
@@ -67,20 +71,25 @@ impl Client {
         }
         let exchange = || {
             let mut response = match json {
-                Some(json) => self.agent(address).run(request.header(CONTENT_TYPE, "application/json").body(json)?),
-                None => self.agent(address).run(request.body(())?),
+                Some(json) => self.agent().run(request.header(CONTENT_TYPE, "application/json").body(json)?),
+                None => self.agent().run(request.body(())?),
             }?;
             let body = response.body_mut().with_config().limit(LONGEST_ANSWER).read_to_vec()?;
             Ok((response, body))
         };
         let (response, body) = exchange().map_err(|error| match error {
             ureq::Error::Timeout(_) => Failure::TimedOut(self.timeout),
-            ureq::Error::Io(error) => Failure::Other(format!("cannot be reached: {error}")),
+            ureq::Error::Io(error) if is_cut_off(error.kind()) => Failure::CutOff(format!("hung up: {error}")),
+            ureq::Error::Io(error) => Failure::Other(format!("cannot be reached: {error}; no proxy is used")),
+            ureq::Error::Protocol(error) => Failure::CutOff(format!("cannot be read: {error}")),
             error => Failure::Other(format!("cannot be read: {error}")),
         })?;
         let (status, location) = (response.status(), response.headers().get(LOCATION));
         let is_text = response.body().mime_type() == Some("text/plain") && !body.is_empty();
-        Err(Failure::Other(match status {
+        // A gateway gives these for a service that it has sent the request to.
+        let is_unanswered = matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT);
+        let failure = if is_unanswered { Failure::CutOff } else { Failure::Other };
+        Err(failure(match status {
             StatusCode::OK => match serde_json::from_slice(&body) {
                 Ok(json) => return Ok(json),
                 Err(_) => format!("answered {path} with something other than JSON, such as a login page"),
@@ -98,4 +107,9 @@ impl Client {
             _ => format!("answered {status}"),
         }))
     }
+}
+
+fn is_cut_off(kind: ErrorKind) -> bool {
+    use ErrorKind::*;
+    matches!(kind, ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof)
 }

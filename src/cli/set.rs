@@ -6,6 +6,7 @@ use serde::{Deserialize, Serializer};
 use super::address::Address;
 use super::client::{Client, Failure};
 use super::output;
+use crate::Config;
 use crate::record::model::Change;
 use crate::text::{self, Tone};
 
@@ -19,7 +20,9 @@ pub(super) fn run(client: &Client, address: &str, pool: &str, arguments: &[Strin
     serde_json::Serializer::new(&mut body).collect_map(pairs(arguments)?).expect("every key is a string");
     let path = format!("/pools/{}/config", utf8_percent_encode(pool, NON_ALPHANUMERIC));
     let answer = client.patch(&address, &path, &body).map_err(|failure| match failure {
-        Failure::TimedOut(_) => format!("{address} {failure}, and may have made the change: see `glasspool status`"),
+        Failure::TimedOut(_) | Failure::CutOff(_) => {
+            format!("{address} {failure}, and may have made the change: see `glasspool status`")
+        }
         Failure::Other(_) => format!("{address} {failure}"),
     })?;
     let change = Change::deserialize(&answer).ok().filter(|change| change.pool == pool);
@@ -49,7 +52,20 @@ fn pairs(arguments: &[String]) -> Result<Vec<(String, String)>, String> {
             _ => joined.push(argument.to_owned()),
         }
     }
-    joined.iter().flat_map(|argument| split(argument)).map(pair).collect()
+    joined.iter().flat_map(|argument| split(argument)).map(|text| pair(text).and_then(refuse_ambiguous)).collect()
+}
+
+/// In `limit_running=resize=2,max_threads=9` the second could be a task or a setting.
+fn refuse_ambiguous((key, value): (String, String)) -> Result<(String, String), String> {
+    // The settings' own reader knows every key in every spelling.
+    let is_unknown = |error: serde_json::Error| error.to_string().contains("unknown field");
+    let is_setting = |name: &&str| !Config::deserialize(serde_json::json!({*name: null})).is_err_and(is_unknown);
+    match value.split(',').skip(1).filter_map(|piece| piece.split(['=', ':', '.']).next()).find(is_setting) {
+        Some(name) => Err(format!(
+            "{name:?} is a setting, and stands in the value of {key:?}: give it as an argument of its own, or write {key}.NAME=LIMIT for a task"
+        )),
+        None => Ok((key, value)),
+    }
 }
 
 /// A comma may also be part of a number, or of a table of limits.
@@ -101,6 +117,9 @@ mod tests {
     #[test]
     fn what_could_be_a_slip_is_refused() {
         assert!(read(&["queue=100", "200"]).unwrap_err().contains("\"200\" is not KEY=VALUE"));
+        for second in ["max_threads=9", " Run-Timeout=1s", "limit_queued.resize=9"] {
+            assert!(read(&[&format!("limit_running=resize=2,{second}")]).unwrap_err().contains("is a setting"));
+        }
         assert!(read(&["max_threads", "9"]).unwrap_err().contains("\"max_threads\" is not KEY=VALUE"));
         assert!(read(&["run_timeout=", "queue=5"]).unwrap_err().contains("\"run_timeout\" has no value"));
     }

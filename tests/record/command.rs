@@ -173,3 +173,33 @@ fn set_changes_all_that_it_names_or_nothing() {
         json!([{"key": "max_threads", "old": 9, "new": 3}])
     );
 }
+
+#[test]
+fn set_warns_that_a_change_may_have_been_made_when_its_answer_is_lost() {
+    let status = |code| routing::patch(async move || axum::http::StatusCode::from_u16(code).unwrap());
+    let app = [502, 503, 504]
+        .into_iter()
+        .fold(Router::new(), |app, code| app.route(&format!("/pools/{code}/config"), status(code)));
+    let warns = |address: std::net::SocketAddr, pool| {
+        let text = glasspool("", &["set", &address.to_string(), pool, "queue=5"]).text;
+        Vec::from_iter(text.split_whitespace()).join(" ").contains("may have made the change")
+    };
+    let gateway = Host::serve(app);
+    assert_eq!(["502", "503", "504"].map(|pool| warns(gateway.address, pool)), [true, false, true]);
+
+    let rude = TcpListener::bind(ANY_PORT).unwrap();
+    let address = rude.local_addr().unwrap();
+    std::thread::spawn(move || rude.accept().unwrap().0.peek(&mut [0]));
+    assert!(warns(address, "db"));
+}
+
+#[test]
+fn the_token_goes_through_no_proxy() {
+    let (host, proxy) = (serve(&Registry::new()), TcpListener::bind(ANY_PORT).unwrap());
+    let mut command = Command::new(env!("CARGO_BIN_EXE_glasspool"));
+    command.env_clear().env("HTTPS_PROXY", format!("http://{}", proxy.local_addr().unwrap()));
+    // This spelling of 127.0.0.1 does not look like loopback.
+    Ran::of(command.env("GLASSPOOL_TOKEN", TOKEN).args(["status", &format!("127.1:{}", host.address.port())]));
+    proxy.set_nonblocking(true).unwrap();
+    assert!(proxy.accept().is_err());
+}
