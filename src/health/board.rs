@@ -9,8 +9,8 @@ use std::sync::{Arc, MutexGuard};
 use std::{io, path::Path, sync::OnceLock};
 
 use super::post::Post;
-use super::{Health, Troubled};
-use crate::monitor::Listener;
+use super::{Health, Troubled, exit};
+use crate::monitor::{self, Listener};
 use crate::raw::{Process, ProcessLock};
 #[cfg(feature = "serde")]
 use crate::record::Recorder;
@@ -49,7 +49,14 @@ impl Board {
 
     /// `kind` is `pool`, or the kind of a watched executor.
     pub(crate) fn listener(self: &Arc<Self>, name: &str, kind: &'static str) -> Arc<dyn Listener> {
-        Arc::new(Post::new(self.clone(), name, kind))
+        let post = Arc::new(Post::new(self.clone(), name, kind));
+        exit::note(&post);
+        post
+    }
+
+    /// For when the pools have been stopped. It blocks for a moment, while the log and the record catch up.
+    pub(crate) fn wind_up(&self) {
+        exit::wind_up(|post| post.is_of_a_pool_on(self));
     }
 
     /// A number for a listener, an episode or a change, which is higher than any before.
@@ -70,10 +77,11 @@ impl Board {
         let mut troubled = Vec::from_iter(self.lock().troubled.values().cloned());
         troubled.sort_by(|a, b| a.name.cmp(&b.name));
         #[cfg(feature = "serde")]
-        let record_fault = self.recorder().and_then(Recorder::fault).map(|fault| fault.message);
+        let (record_fault, record_losses) =
+            self.recorder().map_or((None, 0), |it| (it.fault().map(|fault| fault.message), it.losses()));
         #[cfg(not(feature = "serde"))]
-        let record_fault = None;
-        Health { troubled, record_fault }
+        let (record_fault, record_losses) = (None, 0);
+        Health { troubled, stale_for: monitor::overdue(), record_fault, record_losses }
     }
 }
 

@@ -1,10 +1,12 @@
 //! What a registry does with the monitor's findings: it keeps them for [`Health`], logs them and records them.
 
 mod board;
+mod exit;
 mod post;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use self::board::Board;
 use crate::diagnosis::Finding;
@@ -12,12 +14,14 @@ use crate::label::FindingCode;
 
 /// The findings that held in a registry when [`Registry::health`](crate::Registry::health) was called.
 ///
-/// It prints as `ok`, or as a line for each finding.
+/// It prints as `ok`, or as a line for each finding, and one more if it is [stale](Self::stale_for).
 #[derive(Clone, Debug)]
 pub struct Health {
     /// In the order of the names.
     troubled: Vec<Arc<Troubled>>,
+    stale_for: Option<Duration>,
     record_fault: Option<String>,
+    record_losses: u64,
 }
 
 /// A pool or a watched executor that has findings.
@@ -48,6 +52,17 @@ impl Health {
             .any(|(_, finding)| matches!(finding.code, Stalled | SelfDeadlock | PoolDeadlock | ExecutorStalled))
     }
 
+    /// The age of these findings, if the monitor's last round was over four seconds ago: its thread is held up, or the OS
+    /// refuses it one. The pools may have changed in any way since.
+    pub fn stale_for(&self) -> Option<Duration> {
+        self.stale_for
+    }
+
+    /// How many episodes and changes the record has had to leave out.
+    pub fn record_losses(&self) -> u64 {
+        self.record_losses
+    }
+
     /// Why the record cannot be written, while it cannot. That harms no pool, so it is no finding.
     pub fn record_fault(&self) -> Option<&str> {
         self.record_fault.as_deref()
@@ -57,6 +72,11 @@ impl Health {
 impl fmt::Display for Health {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = |(name, finding): (&str, &Finding)| format!("{name}: {}: {}", finding.code, finding.summary);
-        f.write_str(&if self.is_healthy() { "ok".into() } else { Vec::from_iter(self.findings().map(line)).join("\n") })
+        f.write_str(&if self.is_healthy() {
+            "ok".into()
+        } else {
+            Vec::from_iter(self.findings().map(line)).join("\n")
+        })?;
+        self.stale_for.map_or(Ok(()), |age| write!(f, "\nstale: the monitor's last round was {age:.0?} ago"))
     }
 }

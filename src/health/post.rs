@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Board, Troubled};
+use super::{Board, Troubled, exit};
 use crate::diagnosis::Finding;
 use crate::label::FindingCode;
 use crate::log;
@@ -24,6 +24,8 @@ struct Heard {
     process: Option<Process>,
     findings: Vec<Logged>,
     episode: Option<OpenEpisode>,
+    /// The monitor's number for an episode that was ended here, and of which it may still speak.
+    ended_early: Option<u64>,
 }
 
 /// A finding that holds.
@@ -43,6 +45,19 @@ struct OpenEpisode {
 impl Post {
     pub(super) fn new(board: Arc<Board>, name: &str, kind: &'static str) -> Self {
         Self { serial: board.next_serial(), board, name: name.into(), kind, heard: ProcessLock::default() }
+    }
+
+    pub(super) fn is_of_a_pool_on(&self, board: &Board) -> bool {
+        self.kind == "pool" && std::ptr::eq(&*self.board, board)
+    }
+
+    /// For a process that stops. The findings may well hold still, so they are not said to have ended.
+    pub(super) fn end_early(&self) {
+        let heard = &mut *self.heard.lock();
+        if let Some(open) = heard.episode.take().filter(|_| heard.process == Some(Process::current())) {
+            heard.ended_early = Some(open.number);
+            self.end(open);
+        }
     }
 
     fn take_findings(&self, logged: &mut Vec<Logged>, findings: Vec<Finding>) {
@@ -106,6 +121,7 @@ impl Listener for Post {
         let heard = &mut *self.heard.lock();
         heard.process = Some(Process::current());
         self.take_findings(&mut heard.findings, findings);
+        let episode = episode.filter(|(number, _)| Some(*number) != heard.ended_early);
         let number = episode.as_ref().map(|(number, _)| *number);
         heard.episode.take_if(|open| Some(open.number) != number).into_iter().for_each(|open| self.end(open));
         if let Some((number, latest)) = episode {
@@ -117,6 +133,7 @@ impl Listener for Post {
 
 impl Drop for Post {
     fn drop(&mut self) {
+        exit::forget(self);
         let mut heard = std::mem::take(&mut *self.heard.lock());
         if heard.process == Some(Process::current()) {
             self.take_findings(&mut heard.findings, Vec::new());

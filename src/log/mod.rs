@@ -31,6 +31,14 @@ pub(crate) fn prepare() {
     queue::with_thread(|_| ());
 }
 
+/// Whether an event has yet to reach the subscriber.
+pub(crate) fn is_behind() -> bool {
+    #[cfg(feature = "tracing")]
+    return queue::is_behind();
+    #[cfg(not(feature = "tracing"))]
+    false
+}
+
 /// `news` is what has happened to it, such as "began".
 pub(crate) fn finding(pool: Arc<str>, kind: &'static str, news: &'static str, finding: Finding) {
     later!(
@@ -103,6 +111,11 @@ pub(crate) fn change(pool: String, peer: Option<String>, forwarded_for: Option<S
 #[cfg(feature = "serde")]
 pub(crate) fn record_fault(message: String) {
     later!(error, "{message}");
+}
+
+#[cfg(feature = "serde")]
+pub(crate) fn record_loss(losses: u64) {
+    later!(error, losses, "the record has had to leave out an episode or a change");
 }
 
 #[cfg(feature = "serde")]

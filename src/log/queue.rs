@@ -20,10 +20,12 @@ pub(super) struct Queue {
     thread: Option<Thread>,
     events: VecDeque<Event>,
     dropped: u64,
+    /// Whether the thread has taken an event, and not yet come back for the next.
+    is_emitting: bool,
 }
 
 static QUEUE: ProcessLock<Queue> =
-    ProcessLock::new(Queue { process: None, thread: None, events: VecDeque::new(), dropped: 0 });
+    ProcessLock::new(Queue { process: None, thread: None, events: VecDeque::new(), dropped: 0, is_emitting: false });
 
 /// Does nothing if nobody subscribes. If the OS refuses the thread, the next call tries again.
 pub(super) fn with_thread(then: impl FnOnce(&mut Queue)) {
@@ -52,6 +54,11 @@ pub(super) fn push(event: impl FnOnce() + Send + 'static) {
     });
 }
 
+pub(super) fn is_behind() -> bool {
+    let queue = QUEUE.lock();
+    queue.process == Some(Process::current()) && (queue.is_emitting || !queue.events.is_empty())
+}
+
 fn run() {
     loop {
         match next() {
@@ -63,8 +70,10 @@ fn run() {
 
 fn next() -> Option<Event> {
     let mut queue = QUEUE.lock();
-    queue.events.pop_front().or_else(|| {
+    let event = queue.events.pop_front().or_else(|| {
         let dropped = Some(std::mem::take(&mut queue.dropped)).filter(|&dropped| dropped > 0)?;
         Some(Box::new(move || tracing::warn!(target: "glasspool", dropped, "the log was too slow for some events")))
-    })
+    });
+    queue.is_emitting = event.is_some();
+    event
 }

@@ -29,7 +29,7 @@ pub(crate) use listener::{Listener, Status};
 #[cfg(feature = "http")]
 pub(crate) use on_demand::current_findings;
 pub(crate) use on_demand::{diagnose, worker_stacks};
-pub(crate) use thread::{forget, on_activity};
+pub(crate) use thread::{forget, on_activity, overdue};
 
 use crate::clock::{Stamp, saturating_nanos};
 use crate::engine::Engine;

@@ -23,6 +23,12 @@ use crate::stats::FindingStats;
 const STACK: usize = 256 << 10;
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(100);
 
+/// The longest round, and as long again for its work.
+const OVERDUE_AFTER: Duration = LONGEST_ROUND.saturating_mul(2);
+
+/// Since when a round has been owed. It is apart from the table, whose lock is held while a thread starts.
+static OWED_SINCE: ProcessLock<Option<(Process, Instant)>> = ProcessLock::new(None);
+
 type Sources = BTreeMap<PoolId, Arc<dyn Source>>;
 
 #[derive(Default)]
@@ -73,6 +79,9 @@ impl Table {
         }
         let Ok(handle) = thread::Builder::new().name("glasspool-watch".into()).stack_size(STACK).spawn(run) else {
             self.refused_at = Some(Instant::now());
+            if self.monitor.is_none() && owed_for().is_none() {
+                owe_a_round(true);
+            }
             return;
         };
         raw::restore_affinity(&handle);
@@ -138,6 +147,19 @@ pub(crate) fn forget(pool: PoolId) -> FindingStats {
     watch.map(|watch| watch.free()).unwrap_or_default()
 }
 
+/// How long ago the last round was, if something needs watching and that is too long: the thread is held up, or refused.
+pub(crate) fn overdue() -> Option<Duration> {
+    owed_for().filter(|&time| time > OVERDUE_AFTER)
+}
+
+fn owed_for() -> Option<Duration> {
+    OWED_SINCE.lock().filter(|(process, _)| *process == Process::current()).map(|(_, since)| since.elapsed())
+}
+
+fn owe_a_round(is_owed: bool) {
+    *OWED_SINCE.lock() = is_owed.then(|| (Process::current(), Instant::now()));
+}
+
 fn run() {
     raw::restore_priority();
     if let Some(monitor) = table().this_thread() {
@@ -152,6 +174,7 @@ fn run() {
         }
         let is_idle = rounds.is_empty() && locked.woken.is_empty();
         drop(locked);
+        owe_a_round(!is_idle);
         if is_idle {
             thread::park();
         } else {

@@ -20,8 +20,15 @@ const UNSEEN_PART: u64 = 128;
 /// and leaves room for that much from each of this many others.
 const OTHER_WRITERS: u64 = 16;
 
+/// So many files are never given up for a full disk, whose room whatever filled it may take again at once.
+const KEPT_ON_A_FULL_DISK: usize = 16;
+
 /// The kind of error for an entry that will never fit. No call to the OS gives it.
 pub(super) const TOO_LARGE: io::ErrorKind = io::ErrorKind::InvalidData;
+
+pub(super) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
 
 pub(super) struct Folder {
     pub(super) path: PathBuf,
@@ -47,6 +54,12 @@ impl Folder {
 
     /// Takes a survey, and clears up after writers that have ended. If the folder has been deleted, it makes it again.
     pub(super) fn look(&mut self) -> io::Result<()> {
+        // A disk with no room for the lock can still be read.
+        let locked = self.hold_lock();
+        locked.and(self.take_survey())
+    }
+
+    fn hold_lock(&mut self) -> io::Result<()> {
         let lock = self.path.join(name::lock(&self.writer));
         if self.lock.is_none() || !lock.exists() {
             let mut folder = DirBuilder::new();
@@ -56,6 +69,10 @@ impl Folder {
             // Where the file system has no locks, replicas take each other for earlier processes, and no worse.
             _ = FileExt::lock(self.lock.insert(create_private(&lock)?));
         }
+        Ok(())
+    }
+
+    fn take_survey(&mut self) -> io::Result<()> {
         (self.survey, self.added_since_survey) = (Survey::take(&self.path, &self.survey)?, 0);
         self.survey.running.insert(self.writer.clone());
         for litter in self.survey.litter.iter().filter(|it| name::owner_of_scratch(it) != Some(&self.writer)) {
@@ -75,22 +92,43 @@ impl Folder {
             self.look()?;
         }
         self.added_since_survey += bytes as u64;
-        let sound = || self.survey.files.iter().filter(|(_, found)| found.flaw.is_none());
-        let size = |found: &Found| found.len.next_multiple_of(BLOCK);
-        let mut excess = (sound().map(|(_, found)| size(found)).sum::<u64>() + needed).saturating_sub(room);
-        while excess > 0 {
-            let spare = self.survey.files.iter().filter(|(name, found)| found.flaw.is_none() && !is_in_use(name));
-            let (oldest, found) = spare
-                .min_by_key(|(_, found)| found.modified)
-                .map(|(name, found)| (name.clone(), found.clone()))
-                .ok_or_else(|| io::Error::other("the episodes that are going on fill the record's limit"))?;
-            match fs::remove_file(self.path.join(oldest.to_string())) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => self.survey.files.remove(&oldest),
-            };
-            excess = excess.saturating_sub(size(&found));
+        let used: u64 = self.survey.files.values().filter(|found| found.flaw.is_none()).map(size).sum();
+        match self.free((used + needed).saturating_sub(room), 0, is_in_use)? {
+            true => Ok(()),
+            false => Err(io::Error::other("the episodes that are going on fill the record's limit")),
         }
-        Ok(())
+    }
+
+    /// For a disk that is full before the limit is reached. True if old files have made way for `bytes`.
+    pub(super) fn make_way(&mut self, bytes: usize, is_in_use: impl Fn(&FileName) -> bool) -> io::Result<bool> {
+        self.free((bytes as u64).next_multiple_of(BLOCK), KEPT_ON_A_FULL_DISK, is_in_use)
+    }
+
+    /// Deletes the oldest files that take `bytes`, but never the latest `kept`. False, with none deleted, if there are too few.
+    fn free(&mut self, mut bytes: u64, kept: usize, is_in_use: impl Fn(&FileName) -> bool) -> io::Result<bool> {
+        if bytes == 0 {
+            return Ok(true);
+        }
+        let mut spare = self.survey.readable();
+        spare.retain(|(name, found)| found.flaw.is_none() && !found.is_live() && !is_in_use(name));
+        spare.truncate(spare.len().saturating_sub(kept));
+        let mut oldest = Vec::new();
+        for (name, found) in spare {
+            if bytes > 0 {
+                bytes = bytes.saturating_sub(size(found));
+                oldest.push(name.clone());
+            }
+        }
+        if bytes > 0 {
+            return Ok(false);
+        }
+        for name in oldest {
+            match fs::remove_file(self.path.join(name.to_string())) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => self.survey.files.remove(&name),
+            };
+        }
+        Ok(true)
     }
 
     /// Whenever the process dies, the file has either its old bytes or the new.
@@ -120,7 +158,9 @@ impl Folder {
     fn write_draft(&self, bytes: &[u8]) -> io::Result<PathBuf> {
         let draft = self.path.join(name::draft(&self.writer));
         _ = fs::remove_file(&draft);
-        create_private(&draft)?.write_all(bytes).inspect_err(|_| _ = fs::remove_file(&draft))?;
+        let mut file = create_private(&draft)?;
+        // A network disk may say that it is full only now, and the draft must not replace a good file then.
+        file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| _ = fs::remove_file(&draft))?;
         Ok(draft)
     }
 }
@@ -131,6 +171,10 @@ impl Drop for Folder {
             _ = fs::remove_file(self.path.join(name::lock(&self.writer)));
         }
     }
+}
+
+fn size(found: &Found) -> u64 {
+    found.len.next_multiple_of(BLOCK)
 }
 
 /// It follows no link that somebody has left in its place.

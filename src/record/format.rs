@@ -59,6 +59,28 @@ pub(super) enum Line {
     Unknown,
 }
 
+/// The type of a line. It comes first, so that a file can be checked without being parsed.
+fn type_of(line: &[u8]) -> Option<&[u8]> {
+    line.strip_prefix(b"{\"type\":\"")?.split(|&byte| byte == b'"').next()
+}
+
+/// Whether an episode had yet to end as of `line`. `None` if the line is about something else.
+pub(super) fn is_open(line: &[u8]) -> Option<bool> {
+    #[derive(Deserialize)]
+    struct Outer {
+        episode: Inner,
+    }
+    #[derive(Deserialize)]
+    struct Inner {
+        end: Option<Time>,
+    }
+    serde_json::from_slice(line).ok().map(|Outer { episode }| episode.end.is_none())
+}
+
+pub(super) fn is_of(subject: Subject, line: &[u8]) -> bool {
+    type_of(line) == Some(subject.as_str().as_bytes())
+}
+
 /// Lines to write, after a file whose checksum so far is `crc`.
 #[derive(Default)]
 pub(super) struct Batch {
@@ -106,7 +128,6 @@ pub(super) fn check(file: impl BufRead, subject: Subject, mut take: impl FnMut(&
         format: String,
         version: u64,
     }
-    let last_of_batch = format!("{{\"type\":\"{}\",", subject.as_str());
     let (mut file, mut line, mut crc) = (file.take(LONGEST_FILE), Vec::new(), 0);
     let (mut read, mut believed) = (0, 0);
     while file.read_until(b'\n', &mut line)? > 0 {
@@ -123,7 +144,9 @@ pub(super) fn check(file: impl BufRead, subject: Subject, mut take: impl FnMut(&
         if seal(&mut crc, body).as_bytes() != ending {
             break;
         }
-        if line.starts_with(last_of_batch.as_bytes()) {
+        // What a later release adds after a batch leaves the file whole. Only these begin a batch that must be finished.
+        let follows_a_batch = believed > 0 && believed + 1 == read;
+        if is_of(subject, &line) || follows_a_batch && !matches!(type_of(&line), Some(b"history" | b"stacks")) {
             believed = read;
         }
         take(&line);
@@ -137,13 +160,16 @@ pub(super) enum Entry {
     Change(Change),
 }
 
-/// What the file said at the end of its last sound batch.
-pub(super) fn read(file: impl BufRead, name: &FileName) -> Option<Entry> {
+/// What the file said at the end of its last sound batch. `unread` gets the number of each line that is sound and yet makes
+/// no sense to this release. Those are passed over.
+pub(super) fn read(file: impl BufRead, name: &FileName, unread: &mut Vec<usize>) -> Option<Entry> {
     let mut lines = Vec::new();
     check(file, name.subject, |line| lines.push(line.to_vec())).ok()?;
-    let Header { process, pool, kind, .. } = serde_json::from_slice(lines.first()?).ok()?;
+    let Header { process, pool, kind, .. } =
+        serde_json::from_slice(lines.first()?).inspect_err(|_| unread.push(1)).ok()?;
     let (mut history, mut stacks_by_code, mut latest) = (Vec::new(), BTreeMap::new(), None);
-    for line in lines[1..].iter().map_while(|line| serde_json::from_slice(line).ok()) {
+    let parse = |(line, number): (&Vec<u8>, _)| serde_json::from_slice(line).inspect_err(|_| unread.push(number)).ok();
+    for line in lines[1..].iter().zip(2..).filter_map(parse) {
         match line {
             Line::History { points } => history.extend(points),
             Line::Stacks { code, stacks } => _ = stacks_by_code.insert(code, stacks),

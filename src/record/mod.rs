@@ -18,7 +18,7 @@ mod writer;
 pub(crate) use identity::this_process;
 #[cfg(any(feature = "cli", feature = "http"))]
 pub(crate) use name::utc;
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Recorder, is_behind};
 #[cfg(feature = "cli")]
 pub(crate) use survey::read_all;
 pub(crate) use writer::{EpisodeUpdate, Update};

@@ -1,13 +1,13 @@
-//! The record's thread, and the hand-over to it. Once it has started, no other thread touches the disk.
+//! The record's thread, and the hand-over to it. No other thread touches the disk.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, MutexGuard};
+use std::sync::{Arc, MutexGuard, Weak, mpsc};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
-use super::folder::{Folder, TOO_LARGE};
+use super::folder::{Folder, TOO_LARGE, is_full};
 use super::identity::this_process;
 use super::model::{self, Contents, Fault};
 use super::name::{FileName, Subject};
@@ -24,9 +24,22 @@ const EARLIER_EPISODES: usize = 16;
 const EARLIER_CHANGES: usize = 32;
 /// One step on the disk that takes this long is a fault.
 const HUNG_AFTER: Duration = Duration::from_secs(2);
+/// How long the host waits for the first look at the folder. A disk that hangs must not keep a service from starting.
+const START_WITHIN: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// How long a look at the folder serves, while anything is written or anyone reads.
 const LOOK_SERVES: Duration = Duration::from_secs(2);
+
+/// The records whose threads may have something left to write.
+static ALL: ProcessLock<Vec<Weak<Shared>>> = ProcessLock::new(Vec::new());
+
+/// Whether any record of this process has updates waiting, and a disk that takes them.
+pub(crate) fn is_behind() -> bool {
+    ALL.lock().iter().filter_map(Weak::upgrade).any(|shared| {
+        let state = shared.lock();
+        !state.waiting.is_empty() && state.fault.is_none()
+    })
+}
 
 /// The thread ends when this is dropped.
 pub(crate) struct Recorder(Arc<Shared>);
@@ -64,13 +77,19 @@ impl State {
         is_hung.then(|| format!("the disk has not answered for over {HUNG_AFTER:?}"))
     }
 
+    fn lose_one(&mut self) {
+        self.lost += 1;
+        log::record_loss(self.lost);
+    }
+
     fn needs_a_look(&self) -> bool {
         self.looked.is_none_or(|looked| looked.elapsed() > LOOK_SERVES)
     }
 }
 
 impl Recorder {
-    /// It returns once the folder has been tried, and what earlier processes left has been read.
+    /// It returns once the folder has been tried, and what earlier processes left has been read. A disk that is full or
+    /// hangs is a fault and no error, since a service that could not start for it would hide the evidence.
     pub(crate) fn start(path: &Path, limit: u64) -> io::Result<Self> {
         let start = || {
             if limit < SMALLEST_LIMIT {
@@ -79,13 +98,13 @@ impl Recorder {
             }
             // The process may change its directory later.
             let shared = Arc::new(Shared { path: std::path::absolute(path)?, limit, state: ProcessLock::default() });
-            let mut worker = Worker::new(&shared);
-            worker.writer.folder.probe()?;
-            worker.publish();
-            worker.writer.folder.survey.notes().into_iter().for_each(log::record_note);
-            let mut state = shared.lock();
-            state.thread = Some(worker.spawn()?);
-            drop(state);
+            let (starter, tried) = mpsc::sync_channel(0);
+            let thread = Worker::new(&shared).spawn(|worker| worker.begin(starter))?;
+            shared.lock().thread = Some(thread);
+            tried.recv_timeout(START_WITHIN).unwrap_or(Ok(()))?;
+            let mut all = ALL.lock();
+            all.retain(|other| other.strong_count() > 0);
+            all.push(Arc::downgrade(&shared));
             Ok(Self(shared))
         };
         start().map_err(|error| io::Error::new(error.kind(), format!("cannot record to {path:?}: {error}")))
@@ -118,7 +137,7 @@ impl Recorder {
         let ended = || state.waiting.iter().filter(|(_, update)| update.is_last()).map(|(&serial, _)| serial);
         if let Some(oldest) = (is_last && ended().count() > MOST_WAITING).then(|| ended().next()).flatten() {
             state.waiting.remove(&oldest);
-            state.lost += 1;
+            state.lose_one();
         }
         if let Some(why) = state.hang() {
             self.0.set_fault(&mut state, Some(why));
@@ -129,6 +148,10 @@ impl Recorder {
     pub(crate) fn fault(&self) -> Option<Fault> {
         let state = self.0.lock();
         state.hang().map(|why| self.0.fault(&state, why)).or_else(|| state.fault.clone())
+    }
+
+    pub(crate) fn losses(&self) -> u64 {
+        self.0.lock().lost
     }
 
     /// A replica may have ended since the last look at the folder, so this gives the thread a moment for another.
@@ -152,7 +175,7 @@ impl Recorder {
     fn wake(&self, state: &mut State) {
         match &state.thread {
             Some(thread) => thread.unpark(),
-            None => match Worker::new(&self.0).spawn() {
+            None => match Worker::new(&self.0).spawn(Worker::run) {
                 Ok(thread) => state.thread = Some(thread),
                 Err(error) => self.0.set_fault(state, Some(format!("cannot start its thread: {error}"))),
             },
@@ -202,16 +225,33 @@ struct Worker {
     writer: Writer,
     /// The files that `State::earlier` was read from.
     shown: Vec<(FileName, Found)>,
+    /// What could not be understood in them.
+    shown_notes: Vec<String>,
 }
 
 impl Worker {
     fn new(shared: &Arc<Shared>) -> Self {
         let writer = Writer::new(Folder::new(&shared.path, shared.limit), this_process().process);
-        Self { shared: shared.clone(), writer, shown: Vec::new() }
+        Self { shared: shared.clone(), writer, shown: Vec::new(), shown_notes: Vec::new() }
     }
 
-    fn spawn(self) -> io::Result<Thread> {
-        Ok(thread::Builder::new().name("glasspool-record".into()).spawn(|| self.run())?.thread().clone())
+    fn spawn(self, run: impl FnOnce(Self) + Send + 'static) -> io::Result<Thread> {
+        Ok(thread::Builder::new().name("glasspool-record".into()).spawn(|| run(self))?.thread().clone())
+    }
+
+    /// An error ends the thread only if `starter` is still there to hear of it.
+    fn begin(mut self, starter: mpsc::SyncSender<io::Result<()>>) {
+        let tried = self.look(Folder::probe);
+        let why = tried.as_ref().err().map(io::Error::to_string);
+        if tried.as_ref().is_err_and(|error| !is_full(error)) && starter.send(tried).is_ok() {
+            return;
+        }
+        let mut state = self.shared.lock();
+        self.shared.set_fault(&mut state, why);
+        state.notes.iter().cloned().for_each(log::record_note);
+        drop(state);
+        _ = starter.send(Ok(()));
+        self.run();
     }
 
     fn run(mut self) {
@@ -236,8 +276,12 @@ impl Worker {
 
     /// An update that cannot be written keeps waiting, and does not keep the others from being tried.
     fn round(&mut self, serials: Vec<u64>) -> io::Result<()> {
+        if serials.is_empty() && self.shared.lock().fault.is_some() {
+            // Only a write shows that the fault is over.
+            return self.look(Folder::probe);
+        }
         if self.shared.lock().needs_a_look() {
-            self.on_disk(|worker| worker.writer.folder.look().map(|()| worker.publish()))?;
+            self.look(Folder::look)?;
         }
         let mut result = Ok(());
         for serial in serials {
@@ -245,7 +289,9 @@ impl Worker {
             let written = self.on_disk(|worker| worker.writer.write(serial, &update));
             let mut state = self.shared.lock();
             let is_hopeless = update.is_last() && written.as_ref().is_err_and(|error| error.kind() == TOO_LARGE);
-            state.lost += u64::from(is_hopeless);
+            if is_hopeless {
+                state.lose_one();
+            }
             if (written.is_ok() || is_hopeless)
                 && state.waiting.get(&serial).is_some_and(|latest| Arc::ptr_eq(latest, &update))
             {
@@ -254,6 +300,15 @@ impl Worker {
             result = result.and(written);
         }
         result
+    }
+
+    /// A folder that takes nothing more can still be read.
+    fn look(&mut self, how: fn(&mut Folder) -> io::Result<()>) -> io::Result<()> {
+        self.on_disk(|worker| {
+            let result = how(&mut worker.writer.folder);
+            worker.publish();
+            result
+        })
     }
 
     fn on_disk<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
@@ -272,10 +327,10 @@ impl Worker {
         let latest = latest(Subject::Episode, EARLIER_EPISODES).chain(latest(Subject::Change, EARLIER_CHANGES));
         let latest = Vec::from_iter(latest.map(|&(name, found)| (name.clone(), found.clone())));
         if latest != self.shown {
-            let earlier = Arc::new(survey::load(path, latest.iter().map(|(name, _)| name)));
-            (self.shared.lock().earlier, self.shown) = (earlier, latest);
+            let (earlier, notes) = survey::load(path, latest.iter().map(|(name, _)| name));
+            (self.shared.lock().earlier, self.shown, self.shown_notes) = (Arc::new(earlier), latest, notes);
         }
-        let (notes, mut state) = (survey.notes(), self.shared.lock());
+        let (notes, mut state) = ([survey.notes(), self.shown_notes.clone()].concat(), self.shared.lock());
         (state.notes, state.looked) = (notes, Some(Instant::now()));
     }
 }

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader};
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use fs4::{FileExt, TryLockError};
 
 use super::format::{self, Entry, Flaw};
 use super::model::Contents;
-use super::name::{self, FileName};
+use super::name::{self, FileName, Subject};
 
 const NOTES_LISTED: usize = 20;
+/// A writer touches an open episode's file each second, and is done with a draft sooner.
+const IN_USE_FOR: Duration = Duration::from_secs(60);
 
 /// A file that has a name of ours.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,11 +22,24 @@ pub(super) struct Found {
     pub(super) len: u64,
     pub(super) modified: SystemTime,
     pub(super) flaw: Option<Flaw>,
+    /// Whether it was read, and had an episode with no end.
+    is_open: bool,
 }
 
 impl Found {
     pub(super) fn sound(metadata: &Metadata) -> Self {
-        Self { len: metadata.len(), modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH), flaw: None }
+        let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+        Self { len: metadata.len(), modified, flaw: None, is_open: false }
+    }
+
+    /// Whether its episode goes on, or did until its process was killed a moment ago. That needs no locks to tell.
+    pub(super) fn is_live(&self) -> bool {
+        self.is_open && self.is_fresh()
+    }
+
+    /// A file server's clock may be ahead of ours.
+    fn is_fresh(&self) -> bool {
+        self.modified.elapsed().unwrap_or_else(|ahead| ahead.duration()) < IN_USE_FOR
     }
 }
 
@@ -33,7 +48,7 @@ pub(super) struct Survey {
     pub(super) files: BTreeMap<FileName, Found>,
     /// The writers that hold their locks.
     pub(super) running: BTreeSet<String>,
-    /// The locks and drafts of those that do not.
+    /// The locks and drafts of those that do not. A fresh one is left out, since a file system may have no locks.
     pub(super) litter: Vec<String>,
     /// The first few names that are not ours, and how many there are in all.
     foreign: BTreeSet<String>,
@@ -63,6 +78,7 @@ impl Survey {
         let writers = BTreeSet::from_iter(writers.chain(scratch.iter().filter_map(|it| name::owner_of_scratch(it))));
         survey.running = writers.into_iter().filter(|writer| is_running(folder, writer)).map(Into::into).collect();
         scratch.retain(|it| name::owner_of_scratch(it).is_some_and(|writer| !survey.running.contains(writer)));
+        scratch.retain(|it| fs::symlink_metadata(folder.join(it)).is_ok_and(|it| !Found::sound(&it).is_fresh()));
         survey.litter = scratch;
         let examined = |name: FileName| Some((examine(folder, &name, earlier.files.get(&name))?, name));
         survey.files = names.into_iter().filter_map(examined).map(|(found, name)| (name, found)).collect();
@@ -119,15 +135,30 @@ fn examine(folder: &Path, name: &FileName, earlier: Option<&Found>) -> Option<Fo
     if let Some(known) = earlier.filter(is_unchanged).filter(|it| !matches!(it.flaw, Some(Flaw::Unreadable(_)))) {
         return Some(known.clone());
     }
-    match File::open(path).and_then(|file| format::check(BufReader::new(file), name.subject, |_| ())) {
-        Ok(flaw) => Some(Found { flaw, ..found }),
+    let mut latest = Vec::new();
+    let keep = |line: &[u8]| {
+        if format::is_of(Subject::Episode, line) {
+            line.clone_into(&mut latest);
+        }
+    };
+    match File::open(path).and_then(|file| format::check(BufReader::new(file), name.subject, keep)) {
+        Ok(flaw) => Some(Found { flaw, is_open: format::is_open(&latest) == Some(true), ..found }),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => Some(Found { flaw: Some(Flaw::Unreadable(error.to_string())), ..found }),
     }
 }
 
-pub(super) fn load<'a>(folder: &Path, names: impl IntoIterator<Item = &'a FileName>) -> Contents {
-    let read = |name: &FileName| format::read(BufReader::new(File::open(folder.join(name.to_string())).ok()?), name);
+/// With a note for each file that has lines which this release cannot understand.
+pub(super) fn load<'a>(folder: &Path, names: impl IntoIterator<Item = &'a FileName>) -> (Contents, Vec<String>) {
+    let mut notes = Vec::new();
+    let read = |name: &FileName| {
+        let (file, mut unread) = (File::open(folder.join(name.to_string())).ok()?, Vec::new());
+        let entry = format::read(BufReader::new(file), name, &mut unread);
+        if let Some(first) = unread.first().filter(|_| notes.len() < NOTES_LISTED) {
+            notes.push(format!("{name} has lines that this release cannot understand, first line {first}"));
+        }
+        entry
+    };
     let mut contents = Contents::default();
     for entry in names.into_iter().filter_map(read) {
         match entry {
@@ -137,12 +168,13 @@ pub(super) fn load<'a>(folder: &Path, names: impl IntoIterator<Item = &'a FileNa
     }
     contents.episodes.sort_by(|a, b| a.episode.start.total_cmp(&b.episode.start));
     contents.changes.sort_by(|a, b| a.time.total_cmp(&b.time));
-    contents
+    (contents, notes)
 }
 
 /// Everything that can be read, whether or not its writer has ended, and the notes on the rest.
 #[cfg(any(test, feature = "cli"))]
 pub(crate) fn read_all(folder: &Path) -> io::Result<(Contents, Vec<String>)> {
     let survey = Survey::take(folder, &Survey::default())?;
-    Ok((load(folder, survey.readable().into_iter().map(|(name, _)| name)), survey.notes()))
+    let (contents, notes) = load(folder, survey.readable().into_iter().map(|(name, _)| name));
+    Ok((contents, [survey.notes(), notes].concat()))
 }

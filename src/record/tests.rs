@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use tempfile::tempdir;
 
 use super::folder::Folder;
+use super::format::{Batch, Header};
 use super::model::{Episode, Finding, Frame, LostWork, Point, Process, RecordedEpisode, Stack};
+use super::name;
 use super::survey::read_all;
 use super::writer::{EpisodeUpdate, Update, Writer};
 
@@ -106,6 +109,58 @@ fn episodes_that_go_on_and_do_not_fit_are_an_error_and_never_pass_the_limit() {
     let mut writer = writer(folder.path());
     let error = (1..1000).find_map(|serial| writer.write(serial, &Update::Episode(going_on(serial, 20))).err());
     assert!(error.unwrap().to_string().contains("fill the record's limit") && size(folder.path()) <= LIMIT);
+}
+
+#[test]
+fn a_replica_deletes_no_episode_that_another_has_open_and_nothing_if_that_would_not_do() {
+    let folder = tempdir().unwrap();
+    let (mut first, mut second) = (writer(folder.path()), writer(folder.path()));
+    first.write(0, &ended(0)).unwrap();
+    (1..=100).for_each(|serial| first.write(serial, &Update::Episode(going_on(serial, 20))).unwrap());
+    let mut large = going_on(500, 20);
+    large.episode.findings[0].summary = "x".repeat(200_000);
+    assert!(
+        second.write(1, &Update::Episode(large.clone())).unwrap_err().to_string().contains("fill the record's limit")
+    );
+    // Nor just after its process has been killed.
+    drop(first);
+    second.write(1, &Update::Episode(large.clone())).unwrap_err();
+    assert_eq!(episodes(folder.path()).len(), 101);
+
+    files(folder.path()).keys().for_each(|path| make_old(path));
+    second.write(1, &Update::Episode(large)).unwrap();
+}
+
+fn make_old(path: &Path) {
+    fs::File::options().write(true).open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+}
+
+#[test]
+fn the_files_of_a_writer_that_holds_no_lock_are_litter_only_once_they_are_old() {
+    let folder = tempdir().unwrap();
+    let scratch = [name::draft, name::lock].map(|name| folder.path().join(name("0123456789abcdef")));
+    scratch.iter().for_each(|path| fs::write(path, "").unwrap());
+    let mut writer = writer(folder.path());
+    assert!(scratch.iter().all(|path| path.exists()));
+    scratch.iter().for_each(|path| make_old(path));
+    writer.folder.look().unwrap();
+    assert!(!scratch.iter().any(|path| path.exists()));
+}
+
+#[test]
+fn a_sound_line_that_makes_no_sense_is_passed_over_with_a_note() {
+    let (folder, mut batch) = (tempdir().unwrap(), Batch::default());
+    batch.push(&Header::new(&Process::default(), "db", "pool"));
+    #[derive(serde::Serialize)]
+    #[serde(tag = "type", rename = "history")]
+    struct Odd {
+        points: serde_json::Value,
+    }
+    batch.push(&Odd { points: json!("many") });
+    batch.push(&super::format::Line::Episode { last_seen: 1.0, episode: Episode::default() });
+    fs::write(folder.path().join("glasspool-20260101T000000Z-episode-0123456789abcdef-1.jsonl"), batch.bytes).unwrap();
+    let (contents, notes) = read_all(folder.path()).unwrap();
+    assert!(contents.episodes.len() == 1 && notes.len() == 1 && notes[0].contains("first line 2"), "{notes:?}");
 }
 
 fn damage(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::folder::Folder;
+use super::folder::{Folder, is_full};
 use super::format::{Batch, Header, Line};
 use super::model::{Change, Episode, Point, Process, Stack, Time};
 use super::name::{FileName, Subject};
@@ -105,8 +105,8 @@ impl Writer {
             open.written.take().filter(|it| it.len < it.rewrite_at && update.episode.end.is_none())
         {
             let batch = written.add(Batch { bytes: Vec::new(), crc: written.crc }, new_points, update);
-            self.make_room(&open.name, &batch)?;
-            if self.folder.append(&open.name, written.len - batch.bytes.len() as u64, &batch.bytes)? {
+            let len = written.len - batch.bytes.len() as u64;
+            if self.with_room(&open.name, &batch, |folder| folder.append(&open.name, len, &batch.bytes))? {
                 open.written = Some(written);
                 return Ok(());
             }
@@ -125,13 +125,23 @@ impl Writer {
     }
 
     fn replace(&mut self, name: &FileName, batch: &Batch) -> io::Result<()> {
-        self.make_room(name, batch)?;
-        self.folder.replace(name, &batch.bytes)
+        self.with_room(name, batch, |folder| folder.replace(name, &batch.bytes))
     }
 
-    fn make_room(&mut self, own: &FileName, batch: &Batch) -> io::Result<()> {
+    fn with_room<T>(
+        &mut self,
+        own: &FileName,
+        batch: &Batch,
+        write: impl Fn(&mut Folder) -> io::Result<T>,
+    ) -> io::Result<T> {
         let is_in_use = |name: &FileName| name == own || self.open.values().any(|open| open.name == *name);
-        self.folder.make_room(batch.bytes.len(), is_in_use)
+        self.folder.make_room(batch.bytes.len(), is_in_use)?;
+        match write(&mut self.folder) {
+            Err(error) if is_full(&error) && self.folder.make_way(batch.bytes.len(), is_in_use)? => {
+                write(&mut self.folder)
+            }
+            result => result,
+        }
     }
 }
 

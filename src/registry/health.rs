@@ -7,7 +7,8 @@ use super::Registry;
 use crate::health::Health;
 
 impl Registry {
-    /// The findings that hold now, as the monitor last saw them, which is at most about a second ago.
+    /// The findings that hold now, as the monitor last saw them, which is about a second ago unless
+    /// [`Health::stale_for`] says otherwise.
     ///
     /// It never blocks: it asks no pool, thread or disk. So an async handler or a readiness probe can call it. A pool with
     /// [`monitor`](crate::Config::monitor) off has no findings here, and neither have earlier processes.
@@ -29,9 +30,9 @@ impl Registry {
     ///
     /// After a `kill -9`, everything up to two seconds before is there. The next process that records to the folder shows
     /// it on its live page, and `glasspool report FOLDER` prints it. The folder is made if it is missing, and replicas can
-    /// share it. It holds 16 MB at most, and the oldest goes first. Only the owner can read the files, on Unix.
+    /// share it. Its sound files take up to 16 MB, and the oldest goes first. Only the owner can read the files, on Unix.
     ///
-    /// A thread of its own does the writing. If the disk fills or hangs later, nothing waits for it, and
+    /// A thread of its own does the writing. If the disk is full or hangs, only this call waits, for up to 5 s, and
     /// [`Health::record_fault`], the log and the live page say so.
     ///
     /// ```
@@ -42,7 +43,8 @@ impl Registry {
     ///
     /// # Errors
     ///
-    /// If no file can be written in the folder, if the thread does not start, or if the registry already records elsewhere.
+    /// If no file can be written in the folder for another reason than a full disk, if the thread does not start, or if the
+    /// registry already records elsewhere.
     #[cfg(feature = "serde")]
     pub fn record_to(&self, folder: impl AsRef<Path>) -> io::Result<()> {
         self.record_with_limit(folder, 16_000_000)

@@ -29,11 +29,12 @@ impl fmt::Display for ShutdownError {
 impl std::error::Error for ShutdownError {}
 
 impl Registry {
-    /// Shuts every pool down and waits for them all, on any runtime and without blocking it.
+    /// Shuts every pool down and waits for them all, on any runtime. It blocks only if the OS refuses it a thread.
     ///
     /// One pool's tasks may give work to another. So at first the pools stay open, until all are idle at once or half of
     /// `grace` has passed. Then each is stopped as by [`ThreadPool::shutdown_gracefully`](crate::ThreadPool::shutdown_gracefully),
-    /// all at the same time, with what is left of `grace`.
+    /// all at the same time, with what is left of `grace`. Last, their open episodes are ended, and the log and the record get
+    /// up to a second more to catch up.
     ///
     /// It begins when it is first polled. Like any future it stops if it is dropped, but pools that have been shut down
     /// by then go on to their end.
@@ -68,7 +69,9 @@ impl Registry {
             }
             let waiting = registry.clone();
             on_a_thread(move || waiting.await_quiet(start, grace / 2)).await;
-            stop_all(registry.pools(), grace.saturating_sub(start.elapsed())).await
+            let result = stop_all(registry.pools(), grace.saturating_sub(start.elapsed())).await;
+            on_a_thread(move || registry.board().wind_up()).await;
+            result
         }
     }
 

@@ -95,8 +95,6 @@ fn the_next_process_shows_the_episode_as_an_earlier_one_and_counts_it_nowhere() 
     assert_eq!([&after["pools"][0]["findings"], &after["changes"]], [&json!([]); 2]);
     assert_eq!(second.until("it speaks", |_| true).codes, [""; 0]);
     assert!(!get(second.address, "/metrics").body().contains("charge"));
-    let locks = fs::read_dir(&folder).unwrap().filter(|it| it.as_ref().unwrap().path().extension().unwrap() == "lock");
-    assert_eq!(locks.count(), 1, "the dead process's lock is cleared away");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A disk that fills or hangs.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +10,7 @@ use serde_json::json;
 use tempfile::tempdir;
 
 use crate::client::{ANY_PORT, get};
+use crate::isolation::alone;
 use crate::service::{self, Service};
 use crate::stage::*;
 use crate::support::eventually;
@@ -48,9 +50,47 @@ fn writes_that_fail_half_way_are_reported_and_made_up_for() {
 fn a_full_disk_is_reported_and_made_up_for() {
     service::take_over_if_child();
     let folder = tempdir().unwrap();
-    let service = Service::start_on_own_disk(folder.path());
+    let service = Service::start_on_own_disk(folder.path(), "true");
     let as_it_sees_it = PathBuf::from(format!("/proc/{}/root{}", service.pid(), folder.path().display()));
     fill_and_free(service, &as_it_sees_it, "No space left");
+}
+
+#[test]
+#[ignore = "needs unshare, and leave to mount in a namespace"]
+fn a_disk_that_is_full_at_the_start_shows_its_evidence_and_the_oldest_makes_way() {
+    service::take_over_if_child();
+    let (folder, earlier) = (tempdir().unwrap(), crate::version_1::copy());
+    let name = "glasspool-20261230T074436Z-episode-1b1234cfb035d51a";
+    let copy = format!("cp {}/{name}-2.jsonl {name}-$n.jsonl", earlier.path().display());
+    let prepare = format!("for n in $(seq 10 49); do {copy}; done; cat /dev/zero >ballast 2>/dev/null");
+    let mut service = Service::start_on_own_disk(folder.path(), &prepare);
+    service.until("the fault is reported", |it| it.fault.as_ref().is_some_and(|it| it.contains("No space left")));
+    assert_eq!(list(&data(service.address)["earlier"]["episodes"]).len(), 16);
+
+    service.order("hang");
+    let as_it_sees_it = PathBuf::from(format!("/proc/{}/root{}", service.pid(), folder.path().display()));
+    let is_new = |episode: &serde_json::Value| episode["end"].is_null();
+    eventually("the new episode is on disk", || list(&report(&as_it_sees_it)["episodes"]).iter().any(is_new));
+    assert!(!as_it_sees_it.join(format!("{name}-10.jsonl")).exists());
+    assert!(list(&report(&as_it_sees_it)["episodes"]).len() > 16);
+}
+
+/// A lease on a file blocks whoever else opens it.
+#[test]
+fn a_disk_that_hangs_at_the_start_is_a_fault_and_the_service_starts() {
+    alone(|| {
+        let (folder, registry) = (crate::version_1::copy(), Registry::new());
+        let leased = fs::File::open(fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path()).unwrap();
+        // SAFETY: both take only plain values.
+        unsafe {
+            libc::signal(libc::SIGIO, libc::SIG_IGN);
+            assert_eq!(libc::fcntl(leased.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK), 0);
+        }
+        registry.record_to(&folder).unwrap();
+        assert!(registry.health().record_fault().is_some_and(|it| it.contains("not answered")));
+        drop(leased);
+        eventually("the fault is over", || registry.health().record_fault().is_none());
+    });
 }
 
 /// A pipe in place of the episode's file blocks whoever opens it, as a dead network disk does.

@@ -1,5 +1,8 @@
 //! `Registry::health`, as a readiness probe uses it.
 
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use axum::http::StatusCode;
 use axum::{Router, routing};
 use glasspool::{FindingCode, Registry};
@@ -57,5 +60,31 @@ fn a_watched_executor_is_in_the_health_the_record_and_the_text_as_a_pool_is() {
         glasspool("", &["status", &host.address.to_string()])
             .assert(1, &["legacy: executor_stalled:", "Executors legacy:"]);
         gate.open();
+    });
+}
+
+#[test]
+fn it_says_when_the_monitor_is_held_up() {
+    static IS_HELD: AtomicBool = AtomicBool::new(true);
+    extern "C" fn hold(_: libc::c_int) {
+        while IS_HELD.load(Relaxed) {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+    alone(|| {
+        let registry = Registry::new();
+        let _stuck = Stuck::new("db", "charge", &registry);
+        let mut threads = fs::read_dir("/proc/self/task").unwrap().flatten();
+        let monitor = threads.find(|it| fs::read(it.path().join("comm")).is_ok_and(|it| it == b"glasspool-watch\n"));
+        let monitor: libc::pid_t = monitor.unwrap().file_name().to_str().unwrap().parse().unwrap();
+        // SAFETY: the handler only reads an atomic and sleeps, and the thread is one of this process.
+        unsafe {
+            libc::signal(libc::SIGUSR1, hold as *const () as libc::sighandler_t);
+            libc::syscall(libc::SYS_tgkill, libc::getpid(), monitor, libc::SIGUSR1);
+        }
+        eventually("the findings are stale", || registry.health().stale_for().is_some());
+        assert_says(&registry.health().to_string(), &["db: stuck_task", "stale: the monitor's last round was"]);
+        IS_HELD.store(false, Relaxed);
+        eventually("they are fresh again", || registry.health().stale_for().is_none());
     });
 }

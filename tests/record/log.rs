@@ -67,3 +67,15 @@ fn a_finding_and_its_episode_are_logged_whole_and_a_blocked_subscriber_holds_not
         expected.into_iter().for_each(|(field, text)| has(&episode, field, text));
     });
 }
+
+#[test]
+fn a_graceful_shutdown_returns_with_the_open_episode_logged() {
+    alone(|| {
+        let ((tell, events), open, registry) = (mpsc::channel(), Gate::default(), Registry::new());
+        open.open();
+        tracing_subscriber::registry().with(Capture(tell, open)).init();
+        let _stuck = Stuck::new("db", "charge", &registry);
+        futures_lite::future::block_on(registry.shutdown_gracefully(std::time::Duration::ZERO)).unwrap_err();
+        assert!(events.try_iter().any(|it| it["message"].starts_with("an episode ended")));
+    });
+}

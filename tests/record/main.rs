@@ -6,6 +6,7 @@ mod client;
 mod command;
 mod crash;
 mod disk;
+mod exit;
 mod folder;
 mod health;
 #[path = "../memory/isolation.rs"]

@@ -40,10 +40,12 @@ impl Service {
         Self::spawn(Command::new(env::current_exe().unwrap()), folder)
     }
 
-    /// With a file system of 1 MB on `folder`, which only it can see.
-    pub fn start_on_own_disk(folder: &Path) -> Self {
+    /// With a file system of 1 MB on `folder`, which only it can see. The shell runs `prepare` there first.
+    pub fn start_on_own_disk(folder: &Path, prepare: &str) -> Self {
         let mut command = Command::new("unshare");
-        let script = format!("mount -t tmpfs -o size=1m tmpfs \"${FOLDER}\" && exec \"$0\" \"$@\"");
+        let script = format!(
+            "mount -t tmpfs -o size=1m tmpfs \"${FOLDER}\" && (cd \"${FOLDER}\"; {prepare}; true) && exec \"$0\" \"$@\""
+        );
         command.args(["--map-root-user", "--mount", "sh", "-c", &script]).arg(env::current_exe().unwrap());
         command.env(HAS_OWN_DISK, "1");
         Self::spawn(command, folder)
@@ -73,6 +75,11 @@ impl Service {
         let start = std::time::Instant::now();
         let found = self.moments.iter().take_while(|_| start.elapsed() < GUARD).find(holds);
         found.unwrap_or_else(|| panic!("gave up waiting until {what}"))
+    }
+
+    pub fn exit(mut self) {
+        self.order("exit");
+        assert!(self.child.wait().unwrap().success());
     }
 
     /// Gives the moments that have not been read.
@@ -112,6 +119,7 @@ pub fn take_over_if_child() {
     for order in io::stdin().lines().map_while(Result::ok) {
         match &*order {
             "hang" => while pool.task("charge").execute(|| stage::wait_for_the_bank(&Gate::default())).is_err() {},
+            "exit" => std::process::exit(0),
             "fill" | "free" => set_disk(Path::new(&folder), order == "fill"),
             _ => panic!("{order:?} is no order"),
         }

@@ -35,3 +35,10 @@ fn it_opens_whole() {
     let expected = serde_json::from_slice(&fs::read(format!("{FOLDER}/report.json")).unwrap()).unwrap();
     assert_has("$", &report(format!("{FOLDER}/record")), &expected);
 }
+
+/// It is the first episode, with keys and types of line that a later release might add, within its batch and after it.
+#[test]
+fn unknown_keys_and_types_are_no_flaw() {
+    let (plain, extended) = (report(format!("{FOLDER}/record")), report(format!("{FOLDER}/extended")));
+    assert_eq!((list(&extended["episodes"]), list(&extended["notes"])), (&list(&plain["episodes"])[..1], &[][..]));
+}
