@@ -68,7 +68,7 @@ fn a_bad_history_parameter_is_refused_with_the_reason_and_other_parameters_are_i
         ("history", 400, "needs a pool's name"),
         ("history=", 400, "needs a pool's name"),
         ("history=a&history=b", 400, "more than once"),
-        ("history=100%", 400, "percent-encoded"),
+        ("history=100%", 404, "no pool is named \"100%\""),
         ("history=%zz", 404, "no pool is named \"%zz\""),
         ("history=%ff", 400, "UTF-8"),
     ] {

@@ -42,7 +42,8 @@ fn millions_of_tasks_that_nobody_scrapes_leave_memory_flat() {
         live_bytes()
     };
 
-    // Long enough for the monitor to take the memory for its history, and for the finding that this load causes.
+    // The monitor takes 35 kB, mostly for its history, at its first look at a pool, which is a quarter of a second after
+    // the first task. The finding that this load causes then fills its bounded list of samples.
     let warm = run_and_measure(1_000_000);
     let growth = run_and_measure(2_000_000).saturating_sub(warm);
     assert!(growth < 64 << 10, "grew by {growth} bytes");

@@ -62,7 +62,8 @@ fn a_jammed_pool_has_findings_tasks_events_and_its_incident_in_bounded_lists() {
         assert!(view["queued"][0]["call_site"].as_str().unwrap().starts_with(file!()));
         assert!(column(&view["running"], "age_seconds").iter().rev().map(Value::as_f64).is_sorted());
     }
-    let last = pool["events"].as_array().unwrap().last().unwrap();
+    // The monitor's finding may have begun since.
+    let last = pool["events"].as_array().unwrap().iter().rfind(|it| it["event"]["kind"] != "finding_began").unwrap();
     assert_eq!(
         [&last["line"], &last["event"]["kind"]],
         [r#"task "late" rejected (saturated), returned"#, "task_rejected"]
