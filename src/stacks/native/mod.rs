@@ -1,6 +1,7 @@
 //! Reading stacks on Linux, on x86-64.
 
 mod bytes;
+mod disk;
 mod elf;
 mod guards;
 mod lines;

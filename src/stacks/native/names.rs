@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::disk::DISK;
 use super::elf::Sections;
 use super::lines::{self, Position};
 use super::modules::Module;
@@ -19,11 +20,14 @@ pub(super) struct Names {
     crates: Crates,
     /// The modules that `crates` has learnt from, by their bias.
     searched: Vec<u64>,
+    /// The addresses whose frames have no names because the disk did not answer. They are tried again.
+    unread: Vec<u64>,
 }
 
 impl Names {
     /// Reads the names of those `addresses` that are new, opening each module's file once.
     pub(super) fn learn(&mut self, modules: &[Module], mut addresses: BTreeSet<u64>) {
+        self.unread.drain(..).for_each(|address| _ = self.frames.remove(&address));
         if self.frames.values().map(Vec::len).sum::<usize>() > MOST_FRAMES_KEPT {
             self.frames.retain(|address, _| addresses.contains(address));
         }
@@ -33,12 +37,11 @@ impl Names {
             if offsets.is_empty() {
                 continue;
             }
-            let sections = module.open().and_then(|file| Sections::of(&file).ok()).unwrap_or_default();
-            if sections.get(".symtab").is_some() && !self.searched.contains(&module.bias) {
-                self.searched.push(module.bias);
-                self.crates.learn(&sections);
-            }
-            for (offset, positions) in offsets.iter().zip(positions(&sections, &offsets)) {
+            let found = self.read(module, &offsets).unwrap_or_else(|| {
+                self.unread.extend(addresses.range(module.code.clone()));
+                positions(&Sections::default(), &offsets)
+            });
+            for (offset, positions) in offsets.iter().zip(found) {
                 let frame = |(depth, Position { names, file, line })| Frame {
                     function: names.first().cloned(),
                     aliases: names.into_iter().skip(1).collect(),
@@ -54,6 +57,23 @@ impl Names {
                 self.frames.insert(offset.wrapping_add(module.bias), frames);
             }
         }
+    }
+
+    /// `None` if the disk does not answer.
+    fn read(&mut self, module: &Module, offsets: &[u64]) -> Option<Vec<Vec<Position>>> {
+        let crates = (!self.searched.contains(&module.bias)).then(|| self.crates.clone());
+        let (its_module, offsets) = (module.clone(), offsets.to_vec());
+        let (crates, found) = DISK.read(move || {
+            let sections = its_module.open().and_then(|file| Sections::of(&file).ok()).unwrap_or_default();
+            let mut crates = crates.clone().filter(|_| sections.get(".symtab").is_some());
+            crates.iter_mut().for_each(|crates| crates.learn(&sections));
+            (crates, positions(&sections, &offsets))
+        })?;
+        if let Some(crates) = crates {
+            self.searched.push(module.bias);
+            self.crates = crates;
+        }
+        Some(found)
     }
 
     /// The frames of a stack, and whether all of its addresses were known. A library may have been unloaded.

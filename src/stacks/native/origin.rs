@@ -16,7 +16,7 @@ const OVERLAP: usize = 128;
 const MOST_CRATES: usize = 4096;
 
 /// What the files that have been read tell of their crates.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Crates {
     /// Those that have a `main`.
     own: HashSet<String>,
