@@ -40,7 +40,7 @@ pub(crate) fn thread_to_free(engine: &Engine) -> crate::sync::thread::Builder {
 
 /// Without its detail.
 pub(crate) fn take(engine: &Engine) -> Snapshot {
-    let (stats, at) = (snapshot::counters_quietly(engine), Stamp::now());
+    let (stats, at) = (snapshot::counters_quietly(engine), engine.now());
     let (label, timers) = (|name| engine.names().label(name), engine.timers.as_deref());
     let mut held = Vec::new();
     engine
@@ -162,7 +162,7 @@ pub(crate) fn take_news(engine: &Engine) -> SinceLastTick {
 pub(crate) fn add_detail(engine: &Engine, pool: &mut Snapshot) {
     let run_times: Vec<_> =
         engine.workers.lock().iter().filter_map(|worker| worker.counters.recent_run_time()).collect();
-    let (mut workers, tenants, now) = (workers(engine), snapshot::tenants_by_worker(engine), Stamp::now());
+    let (mut workers, tenants, now) = (workers(engine), snapshot::tenants_by_worker(engine), engine.now());
     for (number, task) in workers.iter_mut().filter_map(|worker| Some((worker.number, worker.task.as_mut()?))) {
         task.tenant = tenants.get(&number).map(|tenant| tenant.to_string().into());
     }
@@ -198,10 +198,10 @@ pub(crate) fn workers(engine: &Engine) -> Vec<WorkerSnapshot> {
         let task = worker.counters.running().map(|task| RunningTask {
             name: engine.names().label(task.name),
             site: task.site,
-            age: task.since.elapsed(),
+            age: engine.now().since(task.since),
             label: worker.context.label(),
             tenant: None,
-            past_timeout: worker.context.timed_out_at().map(Stamp::elapsed),
+            past_timeout: worker.context.timed_out_at().map(|at| engine.now().since(at)),
         });
         let (waits, only_polled) = if task.is_some() { waits_of(worker) } else { Default::default() };
         let (name, thread, finished) = (worker.name.clone(), worker.probe.get().copied(), worker.counters.settled());
