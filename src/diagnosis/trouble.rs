@@ -40,7 +40,7 @@ impl<'a> Trouble<'a> {
         let is_silent = stall::silence(pool, past) >= SUSPECTED && span.flow.finished == 0;
         let size = match &flood {
             _ if harmed == 0 => Size::Enough,
-            Some(flood) => Size::NoCure(flood.why_no_size().into()),
+            Some(flood) => Size::Bottleneck { sign: flood.why_no_size(), seen: past.at() },
             _ if is_long_enough => Size::measure(evidence, &span, &slowed),
             // A moment's arrivals are no rate.
             _ => Size::Unmeasured,

@@ -62,6 +62,8 @@ impl TenantTotals {
 
     /// The few that stand out, the heaviest first. All tasks together were so many, and held workers for `busy` seconds.
     pub(crate) fn heaviest(mut self, arrived: u64, busy: f64) -> Vec<HeavyTenant> {
+        // A run counts whole when it ends, so one that began earlier can make the parts more than the whole.
+        let busy = busy.max(self.0.iter().map(|flow| flow.busy.as_secs_f64()).sum());
         self.sort(arrived, busy);
         let publish = |flow: &TenantFlow| HeavyTenant {
             name: flow.name.to_string(),
@@ -89,9 +91,8 @@ fn weight(flow: &TenantFlow, arrived: u64, busy: f64) -> f64 {
     share(flow.arrived as f64, arrived as f64).max(share(flow.busy.as_secs_f64(), busy))
 }
 
-/// A run that began before the time in question can make a part seem more than the whole.
 fn share(part: f64, whole: f64) -> f64 {
-    if whole > 0.0 { (part / whole).min(1.0) } else { 0.0 }
+    if whole > 0.0 { part / whole } else { 0.0 }
 }
 
 #[cfg(test)]
@@ -111,6 +112,7 @@ mod tests {
             totals.extend(&[flow(&number.to_string(), 10, 10), flow("flood", 89, 10), flow("slow", 1, 20)]);
         }
         assert_eq!(totals.iter().count(), KEPT);
+        assert!(totals.clone().heaviest(100_000, 20.0).iter().map(|one| one.share).sum::<f64>() <= 1.0);
         let heaviest =
             Vec::from_iter(totals.heaviest(100_000, 40.0).into_iter().map(|one| (one.name, one.arrived, one.share)));
         assert_eq!(heaviest, [("flood".to_owned(), 89_000, 0.25), ("slow".to_owned(), 1_000, 0.5)]);

@@ -228,7 +228,9 @@ fn describe_surge(surge: &Surge) -> String {
 pub(in crate::diagnosis) fn load_surged(evidence: &Evidence) -> Option<Cause> {
     // A surge that is over may have left a backlog, but the pool can serve what arrives now.
     let trouble = evidence.trouble.filter(|trouble| !trouble.is_silent && trouble.size != Size::Enough)?;
-    if let Some(flood) = &trouble.flood {
+    // If no more arrive than usual, it is the runs that have changed, perhaps through no fault of their tenant's.
+    let may_have_risen = trouble.span.loads.iter().any(|load| load.usual.is_none() || has_surged(&trouble.span, load));
+    if let Some(flood) = trouble.flood.as_ref().filter(|_| may_have_risen) {
         return Some(flood.report(evidence, &trouble.span));
     }
     let (pool, span, surged, worst) = (evidence.pool, &trouble.span, &trouble.surged, trouble.surged.first()?);

@@ -148,7 +148,7 @@ pub(in crate::diagnosis) fn may_be_flooded(evidence: &Evidence) -> bool {
 }
 
 /// A tenant that has as many tasks running as it may.
-pub(super) fn at_its_limit<'a>(&Evidence { pool, .. }: &Evidence<'a>) -> Option<(&'a str, usize)> {
+pub(in crate::diagnosis) fn at_its_limit<'a>(&Evidence { pool, .. }: &Evidence<'a>) -> Option<(&'a str, usize)> {
     let limit = pool.config.limit_running_per_tenant?;
     let running = || pool.tasks().filter_map(|(_, task)| task.tenant.as_deref());
     running().find(|tenant| running().filter(|other| other == tenant).count() >= limit).map(|tenant| (tenant, limit))

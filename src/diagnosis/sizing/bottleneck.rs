@@ -6,6 +6,7 @@
 use crate::diagnosis::Evidence;
 use crate::diagnosis::past::{FirstFull, Span};
 use crate::diagnosis::rules::change::{Slowdown, Spent, has_surged};
+use crate::diagnosis::rules::tenants::at_its_limit;
 use crate::diagnosis::threads::{even_pace, main_stack, share_their_delays};
 use crate::diagnosis::thresholds::pace;
 use crate::diagnosis::thresholds::size::*;
@@ -19,6 +20,7 @@ use crate::stacks::Origin;
 pub(super) fn find(evidence: &Evidence, span: &Span, slowed: &[Slowdown]) -> Option<String> {
     let waiting = slowed.first().filter(|slowed| slowed.spent != Spent::Computing);
     more_did_not_pay(evidence.past.first_full(), span)
+        .or_else(|| holds_a_tenant_back(evidence))
         .or_else(|| runs_queue(evidence.past.first_full(), span, waiting?))
         .or_else(|| slowed_by_its_load(span, waiting?))
         .or_else(|| is_broken(evidence, span, waiting?))
@@ -47,6 +49,12 @@ fn more_did_not_pay(first: Option<FirstFull>, span: &Span) -> Option<String> {
         let (busy, now, served, serves) = (figure(busy), figure(span.busy()), figure(served), figure(throughput(span)));
         format!("{busy} busy workers finished {served} tasks a second, and {now} finish {serves}")
     })
+}
+
+/// Its arrivals are in the need, and no number of threads would serve them.
+fn holds_a_tenant_back(evidence: &Evidence) -> Option<String> {
+    let (tenant, limit) = at_its_limit(evidence).filter(|_| evidence.pool.queued() > evidence.pool.waiting())?;
+    Some(format!("the tenant {tenant:?} may have only {limit} running at once"))
 }
 
 fn runs_queue(first: Option<FirstFull>, span: &Span, slowed: &Slowdown) -> Option<String> {

@@ -30,7 +30,7 @@ pub(crate) enum Size {
     Enough,
     /// They would not cure it, for this reason.
     NoCure(Cow<'static, str>),
-    /// Nor would they, by a sign that what the tasks wait on is at its limit, which was last seen then.
+    /// Nor would they, by a sign that what the tasks wait on is at its limit or that one tenant is the cause, which was last seen then.
     Bottleneck {
         sign: String,
         seen: Duration,

@@ -63,7 +63,8 @@ fn a_tenant_whose_tasks_are_slow_or_hang_gets_a_limit() {
             finding.advice.contains("set limit_running_per_tenant") && finding.suggested_threads.is_none(),
             "{finding}"
         );
-        assert!(finding.tenants.iter().any(|tenant| tenant.name == "acme" && tenant.share > 0.9), "{finding}");
+        assert!(finding.tenants.iter().any(|tenant| tenant.name == "acme" && tenant.share > 0.8), "{finding}");
     }
+    assert_eq!(slow.causes_so_far(), [TasksSlowed], "it sends no more than it did");
     assert!(text(&hung).contains("the oldest: \"acme\" for tenant \"acme\" from"), "{}", text(&hung));
 }
