@@ -8,7 +8,7 @@
 //! | `GLASSPOOL_SEED` | Repeats one seed. It fixes the settings and the scripts, and the OS varies the interleaving |
 //! | `GLASSPOOL_SECONDS` | How long to run. Default: 5 |
 //!
-//! The soak: `GLASSPOOL_SECONDS=600 cargo test --release --test random -- --nocapture`
+//! The soak: `GLASSPOOL_SECONDS=780 cargo test --release --test random -- --nocapture`
 
 #[path = "../memory/allocator.rs"]
 mod allocator;

@@ -114,7 +114,8 @@ fn neither_a_plain_task_nor_one_that_needs_a_turn_overtakes_the_other() {
                 if is_plain {
                     queue.push(&mut entry.into())
                 } else {
-                    queue.with_turns(|it, capacity| it.insert(entry, None, false, capacity))
+                    let ticket = entry.ticket();
+                    queue.with_turns(|it, capacity| it.insert(&mut entry.into(), ticket, false, capacity))
                 }
             }
         };
