@@ -146,6 +146,20 @@ fn our_own_blocking_calls_are_named_as_such() {
 }
 
 #[test]
+#[cfg_attr(not(all(feature = "stacks", target_arch = "x86_64")), ignore = "it needs stacks")]
+fn a_blocked_submit_that_began_before_the_watch_is_named_by_its_stack() {
+    crate::isolation::alone(|| {
+        let (runtime, gate) = (multi_thread(1).build().unwrap(), Gate::default());
+        let pool = full_pool(Rejection::Block(GUARD), &gate);
+        let submitter = pool.clone();
+        runtime.spawn(async move { submitter.execute(|| ()).is_ok() });
+        eventually("the worker waits for room", || pool.stats().blocked_submitters == 1);
+        await_finding(&builder().tokio(runtime.handle()).unwrap(), RuntimeBlocked, &["", "Rejection::Block"]);
+        gate.open();
+    });
+}
+
+#[test]
 fn a_full_blocking_pool_is_named_with_its_threads_and_the_workers_are_not() {
     let runtime = multi_thread(2).max_blocking_threads(4).build().unwrap();
     let (watch, server) = (builder().tokio(runtime.handle()).unwrap(), Silent::new());

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::role::pool_call_in;
 use super::thresholds::{FEWEST_BLOCKS, LEAST_BLOCKED, SHORTEST_SPREAD};
 use super::{Count, ExecutorEvidence, StacksWanted};
 use crate::diagnosis::threads::{main_place, stacks_of, whereabouts};
@@ -40,15 +41,15 @@ pub(super) fn wants_stacks(evidence: &ExecutorEvidence) -> StacksWanted {
 fn own_call(call: PoolCall) -> (&'static str, &'static str) {
     match call {
         PoolCall::Join => (
-            "It is a join of a pool's task.",
+            "A task is in a join of a pool's task.",
             "Await the task's handle, and do not join it. Run a map or a scope inside a task of the pool, and await that.",
         ),
         PoolCall::Block => (
-            "It is a submit to a full pool, which Rejection::Block makes wait.",
+            "A task is in a submit to a full pool, which Rejection::Block makes wait.",
             "Await submit_when_room, which waits for room without holding the thread.",
         ),
         PoolCall::CallerRuns => (
-            "It is a task of a full pool, which Rejection::CallerRuns runs on its submitter.",
+            "A task is running a full pool's work, which Rejection::CallerRuns gave back to it.",
             "Await submit_when_room, which leaves the task to the pool. Or refuse it, with Rejection::Abort.",
         ),
     }
@@ -104,7 +105,8 @@ fn held(evidence: &ExecutorEvidence) -> Option<(Finding, f64, Option<PoolCall>)>
     } else if !finding.advice.contains(MOVE_IT) {
         finding.advice += " Run what takes that lock on a pool, and await it: pool.submit(move || ..)?.await.";
     }
-    let call = sample.looks.last().and_then(|look| look.call).filter(|_| count == threads.len());
+    let call = sample.looks.last().and_then(|look| look.call).or_else(|| places.stacks().iter().find_map(pool_call_in));
+    let call = call.filter(|_| count == threads.len());
     Some((finding, lasted.as_secs_f64() * count as f64, call))
 }
 

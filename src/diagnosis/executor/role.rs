@@ -3,6 +3,7 @@
 //! Tokio's workers and its blocking threads are the same threads under the same name, and `block_in_place` turns the one
 //! into the other. The paths here are those of tokio 1.45 to 1.55. A stack in which they are missing has no role.
 
+use crate::host_thread::PoolCall;
 use crate::stacks::{Frame, Origin, Stack};
 
 const RUNTIME: &str = "tokio::runtime::";
@@ -64,6 +65,18 @@ impl Role {
 
 fn name(frame: &Frame) -> &str {
     frame.function.as_deref().unwrap_or_default()
+}
+
+/// For a thread that blocked before it had run a ping, and so cannot say it itself. The outermost call counts.
+pub(super) fn pool_call_in(stack: &Stack) -> Option<PoolCall> {
+    const SIGNS: [(&str, PoolCall); 4] = [
+        ("TaskHandle::join", PoolCall::Join),
+        ("TaskHandle::wait_until", PoolCall::Join),
+        ("waiting::offer_blocking", PoolCall::Block),
+        ("::account_for", PoolCall::CallerRuns),
+    ];
+    let ours = stack.frames.iter().rev().map(name).filter(|name| name.contains("glasspool::"));
+    ours.filter_map(|name| SIGNS.iter().find(|(sign, _)| name.contains(sign))).map(|(_, call)| *call).next()
 }
 
 /// Whether `other` is of a thread that began as `member`'s did, and is at work too.
