@@ -29,7 +29,11 @@ pub(in crate::diagnosis) fn runtime_blocked(evidence: &ExecutorEvidence) -> Opti
 
 pub(super) fn wants_stacks(evidence: &ExecutorEvidence) -> StacksWanted {
     let has_enough = if held_threads(evidence).next().is_some() {
-        held_threads(evidence).all(|thread| is_borne_out(evidence, thread))
+        // On a crowded machine, a thread that computes is often off its core while it is sampled.
+        let has_stack =
+            |thread: &WorkerSample| stacked(evidence).any(|it| it.worker == thread.worker && it.stack.is_some());
+        let is_read = |thread| !evidence.sample.samples_computing || has_stack(thread);
+        held_threads(evidence).all(|thread| is_borne_out(evidence, thread) && is_read(thread))
     } else if blocks(evidence).is_some() {
         stacked(evidence).next().is_some()
     } else {
