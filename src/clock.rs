@@ -65,13 +65,15 @@ pub(crate) struct ManualTime {
     nanos: AtomicU64,
     /// What the wall clock was last set to, and how far this clock had come then.
     wall: parking_lot::Mutex<(SystemTime, Duration)>,
+    /// The last real instant that it was given, and how far off that counted as. Forgotten when it moves.
+    last_given: parking_lot::Mutex<Option<(Instant, Duration)>>,
 }
 
 impl Clock {
     #[cfg(any(test, feature = "testing"))]
     pub(crate) fn stopped_at(wall: SystemTime) -> Self {
         let (origin, wall) = ((Stamp::now(), crate::sync::now()), (wall, Duration::ZERO).into());
-        Self(Some(Arc::new(ManualTime { origin, nanos: AtomicU64::new(0), wall })))
+        Self(Some(Arc::new(ManualTime { origin, nanos: AtomicU64::new(0), wall, last_given: None.into() })))
     }
 
     #[inline(always)]
@@ -87,7 +89,11 @@ impl Clock {
     /// The moment that is as far from now as `at` is by the real clock, and no earlier. One that has passed gives zero.
     pub(crate) fn stamp_of(&self, at: Instant) -> Stamp {
         let left = at.saturating_duration_since(crate::sync::now());
-        if left.is_zero() { Stamp::default() } else { self.now().plus(left) }
+        match self.manual() {
+            _ if left.is_zero() => Stamp::default(),
+            Some(time) => time.stamp().plus(time.steady(at, left)),
+            None => Stamp::now().plus(left),
+        }
     }
 
     pub(crate) fn wall(&self) -> SystemTime {
@@ -119,12 +125,21 @@ impl ManualTime {
         self.origin.0.plus(instant.saturating_duration_since(self.origin.1))
     }
 
+    /// Real time passes between the making of an instant and its use. So `left` is rounded up to a millisecond, and an
+    /// instant that is given again is as far off as it was, which keeps its tasks in order.
+    fn steady(&self, at: Instant, left: Duration) -> Duration {
+        let rounded = Duration::from_millis(saturating_nanos(left).div_ceil(1_000_000));
+        let last = &mut *self.last_given.lock();
+        last.insert(last.filter(|(earlier, _)| *earlier == at).unwrap_or((at, rounded))).1
+    }
+
     fn wall_at(&self, stamp: Stamp) -> SystemTime {
         let (wall, set_at) = *self.wall.lock();
         wall + stamp.since(self.origin.0) - set_at
     }
 
     pub(crate) fn advance(&self, by: Duration) {
+        *self.last_given.lock() = None;
         self.nanos.fetch_add(saturating_nanos(by), SeqCst);
     }
 

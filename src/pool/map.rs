@@ -26,7 +26,8 @@ impl ThreadPool {
     ///
     /// A full queue is waited for, whatever the pool's rejection policy. A panic is that item's error, and the others go
     /// on. Dropping the iterator cancels the items that have not started, and [interrupts](crate::current) the rest.
-    /// Inside one of the pool's own tasks, it runs items on that worker while it waits.
+    /// Inside one of the pool's own tasks, it runs items on that worker while it waits. Inside any task, it puts one
+    /// item over a full queue's capacity and does not wait for room, since that may depend on the task's own end.
     ///
     /// ```
     /// let pool = glasspool::ThreadPool::fixed("maths", 4).build()?;

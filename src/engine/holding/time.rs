@@ -170,7 +170,7 @@ impl TimeSource {
         match due {
             Due::After(delay) => later(now, delay),
             Due::At(instant) if self.clock.manual().is_some() => {
-                later(now, instant.saturating_duration_since(crate::sync::now()))
+                later(now, self.clock.stamp_of(instant).since(self.clock.now()))
             }
             Due::At(instant) => self.of(instant).max(now),
         }

@@ -25,7 +25,8 @@ impl ThreadPool {
     ///
     /// No rejection policy applies. `body` waits for room in a full queue, and the scope keeps what its tasks start until
     /// there is room. Inside one of the pool's own tasks, it runs its tasks on that worker while it waits, so scopes nest
-    /// to any depth, even on one thread. A task must not wait for a later one of its own key.
+    /// to any depth, even on one thread. Inside any task, it puts one task at a time over a full queue's capacity.
+    /// A task must not wait for a later one of its own key.
     ///
     /// ```
     /// let pool = glasspool::ThreadPool::fixed("render", 4).build()?;

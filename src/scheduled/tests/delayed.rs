@@ -39,9 +39,9 @@ fn an_instant_is_a_deadline_and_one_in_the_past_is_now() {
         pool.schedule_at(time, log.writer(task)).unwrap();
     }
     result(pool.schedule_at(past, log.writer(0)).unwrap()).unwrap();
-    pool.pass(HOUR - NANOSECOND);
+    pool.pass(HOUR - GUARD);
     assert_eq!(log.marks(), [0]);
-    pool.pass(HOUR);
+    pool.pass(GUARD);
     assert_eq!(log.marks(), [0, 1, 2, 3]);
 }
 
