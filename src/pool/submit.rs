@@ -29,6 +29,9 @@ pub(crate) struct Description {
     pub(crate) attachments: Attachments,
 }
 
+// Only a context could change behind a shared reference, and a description has none.
+impl std::panic::RefUnwindSafe for Description {}
+
 impl Clone for Description {
     fn clone(&self) -> Self {
         Self { name: self.name.clone(), priority: self.priority, attachments: self.attachments.without_context() }
