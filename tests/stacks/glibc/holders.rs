@@ -22,6 +22,10 @@ static INDEX: Mutex<u64> = Mutex::new(0);
 /// Tells that the thread has got this far, and waits for good.
 #[inline(never)]
 fn upload(has_begun: &Signal) -> u64 {
+    // A caller's registers can be read only where an inner call has saved them, which is the compiler's choice. This
+    // has them saved in every build.
+    // SAFETY: there are no instructions.
+    unsafe { std::arch::asm!("", out("r12") _, out("r13") _, out("r14") _, out("r15") _) };
     let (socket, mut reply) = (UdpSocket::bind("127.0.0.1:0").unwrap(), vec![0; 8]);
     has_begun.send(()).unwrap();
     socket.recv(&mut reply).unwrap() as u64
