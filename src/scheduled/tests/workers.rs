@@ -88,7 +88,8 @@ fn without_a_thread_a_task_comes_back_and_with_one_it_is_taken() {
         is_failing.store(fails, SeqCst);
         pool.schedule(SECOND, thread_name).unwrap()
     });
-    assert_eq!(pool.stats().worker_start_failures.get(StartFailure::Spawn), 3);
+    // If the first worker comes up only now, it sees both tasks and tries for a second thread once more.
+    assert!(matches!(pool.stats().worker_start_failures.get(StartFailure::Spawn), 3 | 4));
     pool.jump(SECOND);
     assert_eq!(handles.map(|handle| result(handle).unwrap()), ["custom"; 2]);
 }
