@@ -124,14 +124,6 @@ struct ServicesPage;
 #[doc = include_str!("../docs/settings.md")]
 struct SettingsPage;
 
-#[cfg(doctest)]
-#[doc = include_str!("../docs/monitor.md")]
-struct MonitorPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/remedies.md")]
-struct RemediesPage;
-
 #[cfg(all(doctest, feature = "serde"))]
 #[doc = include_str!("../docs/record.md")]
 struct RecordPage;

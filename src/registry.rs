@@ -29,6 +29,10 @@ const TASK_NAME_LIMIT: usize = 256;
 /// Pools of one name add up, and their counters outlive them, so a pool that is rebuilt carries on its series. Past
 /// 1,000 names with no pool left, the one that has had none for longest is forgotten.
 ///
+/// Where pools add up, ages and settings that are durations take the maximum, and a terminated pool's gauges are left
+/// out while another of its name has not terminated. Together they keep the first 256 task names, and count the rest as
+/// `_other`.
+///
 /// ```
 /// use glasspool::{Registry, ThreadPool};
 ///

@@ -22,12 +22,15 @@ const FAILED: u8 = 2;
 /// Reads what a service's thread pools are doing, or were doing when it died.
 ///
 /// A service's token is taken from the variable GLASSPOOL_TOKEN.
+///
+/// Up to 128 addresses are asked at a time, over HTTP or HTTPS, with no proxy. Redirects are not followed. There is
+/// colour only on a terminal, unless NO_COLOR is set.
 #[derive(Parser)]
 #[command(name = "glasspool", version)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Print JSON
+    /// Print JSON: causes and replicas for status; episodes, changes and notes for report; the change for set
     #[arg(long, global = true)]
     json: bool,
 }
@@ -35,8 +38,10 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Show what is wrong now. Exits with 0 if all is well, 1 with findings, and 2 if an address cannot be read
+    ///
+    /// Replicas have the same cause if a pool's first finding has the same code, first culprit and commonest stack.
     Status {
-        /// HOST, HOST:PORT, or the URL of a live page
+        /// HOST, HOST:PORT, PORT, or the URL of a live page
         #[arg(value_name = "URL", default_value = "localhost")]
         addresses: Vec<String>,
         #[command(flatten)]
@@ -51,7 +56,7 @@ enum Command {
     },
     /// Change a pool's settings until its process ends: all of them, or none
     Set {
-        /// HOST, HOST:PORT, or the URL of a live page
+        /// HOST, HOST:PORT, PORT, or the URL of a live page
         #[arg(value_name = "URL")]
         address: String,
         pool: String,

@@ -46,6 +46,14 @@ pub enum Growth {
     BeforeQueueing,
     /// To the size that the measured load needs, for as long as throughput follows. This takes the
     /// [monitor](Config::monitor): with that off, the pool grows only when the queue is full.
+    ///
+    /// The pool grows once it has been behind for 0.7 s: tasks wait past the target, do not fit, expire or hold their
+    /// submitters, even under [`expect_backlog`](Config::expect_backlog). Tasks behind a limit or a key do not count.
+    /// It grows only if its tasks are finishing and wait neither at a lock nor for a core, and never past what fills
+    /// the cores. If every worker is blocked for 2 s, it tries one or two more.
+    ///
+    /// A step that does not raise throughput is taken back, and the pool does not grow again for 10 s, doubling to 160
+    /// s. After 3 s of keeping up, it gives up the threads that the work does not need.
     Adaptive,
 }
 
@@ -61,6 +69,44 @@ pub enum Growth {
 /// assert_eq!(pool.config().max_threads, 8);
 /// # Ok::<(), glasspool::ConfigError>(())
 /// ```
+///
+/// # Ways to write a setting
+///
+/// These read the same in TOML, YAML, JSON and environment variables. Any value can be given as text. RON takes each
+/// value only in the type that it is written in.
+///
+/// | What | Also accepted |
+/// |---|---|
+/// | Keys and choices | Any letter case, with `_`, `-`, spaces or nothing between words: `maxThreads`, `CALLER-RUNS`. Java's `CallerRunsPolicy` |
+/// | Numbers | `"8"`, `8.0`, `"1_000"`, `"1,000"`, `"1 000"` |
+/// | `true`, `false` | `yes`, `y`, `on`, `enabled`, `1`; `no`, `n`, `off`, `disabled`, `0` |
+/// | Durations | `"1m 30s"`, `"2 Minutes"`, `"0.333h"`, `"1,5s"`, `0`, `"forever"`. Units run from `ns` to `years`; a month is 30.44 days. They are rounded to nanoseconds |
+/// | Durations that a program printed | Rust, Go and systemd; ISO 8601 and Java (`"PT30S"`); Python (`"1 day, 2:03:04"`); .NET (`"1.02:03:04"`); serde (`{ secs = 1, nanos = 0 }`) |
+/// | No timeout or limit | null, `""`, `"none"`, `"off"`, `"never"`, `"disabled"`, `"unlimited"`, `false` |
+/// | A choice with a value | `"bounded(100)"`, `"block 250ms"`, `"block forever"`; in YAML a map or a tag, `!bounded 100` |
+/// | Task limits | One line: `"resize=2, upload=4"` |
+///
+/// Task names are kept exactly as given. The crates `figment` and `config` lower the case of a variable's name, so put
+/// a task name that has capitals in the variable's value: `APP_LIMIT_RUNNING="sendMail=2"`.
+///
+/// # What is refused
+///
+/// | Input | Why |
+/// |---|---|
+/// | An unknown key, or one given twice in any spellings | It would be ignored |
+/// | A duration without a unit; `"1M"`; `"1:30"`; `"1,500s"` | It could mean seconds or milliseconds; minutes or months; hours or minutes; 1.5 or 1500 |
+/// | `queue = "none"` | It could mean no queue, or no limit |
+/// | `"block"` or `"bounded"` alone | There is no default for its value |
+/// | A number or duration that does not fit; less than a nanosecond | It cannot be held |
+/// | Text over 8,192 bytes; a table of over 64 entries; a list; a table in a table | No setting needs it, and reading stops there |
+///
+/// A custom rejection handler is written as `"custom"`, which cannot be read back.
+///
+/// # Under `#[serde(flatten)]`
+///
+/// serde keeps unknown keys from `Config`, so put `deny_unknown_fields` on your own struct to catch a misspelt one.
+/// Keys are then found in lower, upper, title, sentence and camel case. serde cannot flatten a YAML tag, which is how
+/// `serde_yaml` writes a bounded queue and `block`: use a map there, or nest `Config` under a key.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Config {

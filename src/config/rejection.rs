@@ -10,6 +10,30 @@ use crate::{Rejected, ThreadPool};
 /// What a pool does with a task that it cannot take.
 ///
 /// After shutdown every built-in policy returns [`Rejected`]; a custom handler is still called.
+///
+/// # At a limit by name or key
+///
+/// A task over a limit on queued tasks is refused as [`Limited`](crate::RejectReason::Limited). So is any task that a
+/// hand-off pool would have to hold.
+///
+/// | Policy | What it does |
+/// |---|---|
+/// | `Abort`, `Discard` | As for a full queue |
+/// | `Block`, `execute_when_room` | Waits, and holds up nobody of another name or key |
+/// | `DiscardOldest` | Evicts the oldest task of that name or key, at the lowest priority |
+/// | `CallerRuns` | Runs it on the caller if its key and running limit allow. If not, the caller waits, with no time limit. Inside a task or a hook, where that could deadlock, it gets the error |
+/// | `custom` | Gets the task. `execute_task` puts it behind those accepted meanwhile. `Task::run` ignores its key and limit |
+///
+/// # With tenants, deadlines and load shedding
+///
+/// | Policy | A task that is `Overloaded`, `Limited` or has too long a wait for its deadline |
+/// |---|---|
+/// | `Abort`, `Discard`, a handler | As for a full queue |
+/// | `Block`, `submit_when_room`, a map or a scope | Waits until it would be taken, or until its deadline. It holds up no other tenant |
+/// | `CallerRuns` | Runs on its caller, if its key and the running limits allow. No deadline interrupts it there |
+/// | `DiscardOldest` | Evicts its own tenant's oldest task of no higher priority. With none, or for a deadline, it is given back |
+///
+/// A task that has no time for even a run is never waited for or run by its caller.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Rejection {
@@ -27,6 +51,8 @@ pub enum Rejection {
     /// Wait up to this long for room, then return [`Rejected`]. `Duration::MAX` waits until shutdown.
     ///
     /// Where waits are very short, a submitter lets the queue run down for up to 1 ms, to be woken once for many tasks.
+    ///
+    /// If tasks turn slow during such a wait, the submitter notices room up to 5 ms late, once.
     Block(Duration),
     /// Call a handler made by [`Rejection::custom`].
     Custom(RejectionHandler),

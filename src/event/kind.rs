@@ -13,6 +13,22 @@ use crate::serialize::seconds;
 /// What an [`Event`](crate::Event) reports. Each is also counted in a metric, before the event is delivered.
 ///
 /// A `task` is the name that the metrics have, and a `thread` is a worker's name.
+///
+/// | Event | Counted in `glasspool_…` |
+/// |---|---|
+/// | `StateChanged` | `state_transitions_total` |
+/// | `WorkerStarted` | `worker_starts_total` |
+/// | `WorkerStartFailed` | `worker_start_failures_total` |
+/// | `WorkerIdleTimeout` | `worker_idle_timeouts_total` |
+/// | `WorkerExited` | `worker_exits_total` |
+/// | `TaskRejected` | `tasks_rejected_total` |
+/// | `TaskAccepted` | `tasks_accepted_total` |
+/// | `TaskStarted` | `task_wait_seconds` |
+/// | `TaskFinished` | `tasks_finished_total`, and `task_run_seconds` if it ran |
+/// | `RunTimedOut` | `run_timeouts_total` |
+/// | `Reconfigured` | `reconfigurations_total` |
+///
+/// `CallerRunFailed` is a run that `caller_runs_total` counts and that did not succeed. `FindingBegan` and `FindingEnded` go with `finding_active`, `LoadShedding` with `shedding`, and `Resized` with `effective_threads`. A pool's termination ends its findings with no further event.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(tag = "kind", rename_all = "snake_case"))]
 #[non_exhaustive]

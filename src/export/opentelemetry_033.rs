@@ -35,6 +35,24 @@ use crate::stats::BUCKETS;
 /// # let provider = opentelemetry_sdk::metrics::SdkMeterProvider::default();
 /// Instruments::new(Registry::global()).register(&provider.meter("glasspool"));
 /// ```
+///
+/// # Limits
+///
+/// A histogram is absent until its first task. Its counts are exact and its sums within a nanosecond for each task, but
+/// `min` and `max` are the means of buckets. A gauge that no longer applies reads 0 for ten minutes.
+///
+/// The SDK keeps 2,000 series of a metric, and puts the rest in one with `otel.metric.overflow`. Zeros are reported
+/// last, so from about 200 task names across all pools the rarest counters appear only at their first rise. For more
+/// than 2,000 series that are not zero, raise the limit with a view:
+///
+/// ```
+/// use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
+///
+/// let provider = SdkMeterProvider::builder().with_view(|instrument: &Instrument| {
+///     let is_ours = instrument.name().starts_with("glasspool.");
+///     Stream::builder().with_cardinality_limit(20_000).build().ok().filter(|_| is_ours)
+/// });
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing is exported until `register` is called"]
 pub struct Instruments {

@@ -13,6 +13,10 @@ use crate::registry::Registry;
 ///
 /// Register it where no prefix applies, or the dashboards and alerts will not find the names that they query.
 ///
+/// That crate spells a whole bucket bound `le="1.0"`, where glasspool's own pages have `le="1"` in both formats.
+/// Prometheus 2 stores the label as it is spelled, so moving from one to the other starts new series for the seven
+/// whole bounds, and a quantile across the move is unreliable. The dashboards and alerts work with either.
+///
 /// ```
 /// use glasspool::prometheus_client_026::Collector;
 /// use glasspool::{Registry, ThreadPool};

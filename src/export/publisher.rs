@@ -36,6 +36,17 @@ use crate::registry::Registry;
 /// publisher.stop();
 /// # anyhow::Ok(())
 /// ```
+///
+/// # With each kind of recorder
+///
+/// Counters of time are sent in whole seconds, and carry their fractions over. A gauge that no longer applies reads 0.
+///
+/// `metrics-exporter-statsd` drops what does not fit its queue of 256 calls. So a round sends the counters that have risen first, then the gauges, and then the other counters and the histograms' samples. The other counters and the samples each get 10 ms of pauses in [`publish`](Self::publish), and a quarter of the interval, up to 1 s, under [`spawn`](Self::spawn). Samples that would take longer go in larger bursts, and need the exporter's `with_queue_size` to arrive in full.
+///
+/// A Prometheus exporter that you install yourself, as for `metrics` 0.24, needs [`BUCKETS`](crate::BUCKETS) for each
+/// name in [`HISTOGRAMS`](crate::HISTOGRAMS), or it renders summaries. It also needs its `run_upkeep`. The example
+/// `host_metrics_024` sees to both. An idle timeout is safe: a dropped series comes back from zero, which Prometheus
+/// takes for a restart.
 pub struct Publisher {
     registry: Registry,
     histograms: bool,

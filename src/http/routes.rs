@@ -35,6 +35,13 @@ use crate::Registry;
 /// # let secret = "correct horse";
 /// let app: Router = Router::new().nest("/internal", Routes::new(Registry::global()).token(secret).router());
 /// ```
+///
+/// # Many and slow clients
+///
+/// The routes render on threads of their own, so they answer even when the host's blocking pool is full. All the
+/// requests that are waiting for the same form of a page share its next rendering, and no pool's lock is held while a
+/// client is written to. A route keeps 32 MiB, or 4 pages if that is more, for clients that have not finished reading.
+/// Past that the oldest page is dropped, and its readers see a body shorter than its `Content-Length`.
 #[derive(Clone, Debug)]
 #[must_use = "nothing is served until `router` or `serve` is called"]
 pub struct Routes {
@@ -53,6 +60,8 @@ impl Routes {
     ///
     /// White space around the token is ignored. An empty one is refused: [`serve`](Self::serve) fails, and a router's
     /// guarded routes answer every request with status 403 and that reason.
+    ///
+    /// It is compared in constant time. Basic takes any user name. A request that is not let in gets status 401.
     pub fn token(mut self, token: impl AsRef<str>) -> Self {
         self.access.token = Some(Token::new(token.as_ref()));
         self
@@ -73,6 +82,23 @@ impl Routes {
     /// # let secret = "correct horse";
     /// let routes = glasspool::http::Routes::new(glasspool::Registry::global()).token(secret).allow_changes();
     /// ```
+    ///
+    /// # The request and its answer
+    ///
+    /// The body is a JSON object with up to 16 KiB of [settings](crate::Config), and all of them change or none. The
+    /// rest stay, as do other tasks' limits. On a scheduled pool either size sets both.
+    ///
+    /// The answer is the change: `time`, `process`, `pool`, `peer`, `forwarded_for`, and `settings` with the `key`,
+    /// `old` and `new` of each that differs. The old values undo it, but for a custom rejection handler, which only
+    /// code can set.
+    ///
+    /// | Status | Why nothing changed |
+    /// |---|---|
+    /// | 401 | No token, or a wrong one. A change needs it even if it is local or the routes are open. |
+    /// | 403 | Changes are not allowed. Or a browser sent it for another site, as told by `Sec-Fetch-Site`, or else by an `Origin` that is not the `Host`. |
+    /// | 400, 413, 415, 422 | The body is wrong, too large or not marked as JSON, or the settings do not fit the pool |
+    /// | 404, 409 | No pool has the name, it is shut down, or several running pools share it. Or `?process=ID` names another process. |
+    /// | 503 | An earlier change, which is in force and recorded, has kept this one waiting for a second: an observer or thread factory blocks |
     pub fn allow_changes(mut self) -> Self {
         self.access.allows_changes = true;
         self
@@ -125,6 +151,9 @@ impl Routes {
     /// Linux no more than a quarter of the descriptors that the process has free. Further clients wait their turn, and
     /// idle ones are closed to make room, so they can neither lock others out nor use up the host's descriptors.
     ///
+    /// Idle connections are closed, the longest idle first, once half of them have been idle for 0.5 s. A request with
+    /// over 32 KiB of headers gets status 431.
+    ///
     /// # Errors
     ///
     /// If the token is empty, if changes are allowed without one, if the address cannot be bound, in which case the
@@ -140,6 +169,9 @@ impl Routes {
 /// It answers in OpenMetrics if `Accept` prefers that, and otherwise in Prometheus's text format. It compresses with
 /// gzip if `Accept-Encoding` asks for that. After [`install`](crate::prometheus::install) it has the service's own
 /// metrics too, and is always in the text format.
+///
+/// It honours `q` values, and never refuses a request for what it accepts. OpenMetrics must be asked for as
+/// `application/openmetrics-text`, with version 1.0.0 or none. The text format is version 0.0.4.
 pub fn metrics_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Router<S> {
     // A report can take a second, so scrapes do not share its thread.
     let renderer = Renderer::start("glasspool-scrape");

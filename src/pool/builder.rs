@@ -85,6 +85,12 @@ impl Builder {
     }
 
     /// Drops each task that has been queued this long, as [`Expired`](crate::JoinError::Expired).
+    ///
+    /// The time counts from entering the queue, after any wait for room. A task that has waited half of it starts
+    /// another thread, up to the maximum, even if the queue has room.
+    ///
+    /// The thread `{pool}-watchdog` drops expired closures and calls the observers for them. A destructor or observer
+    /// that blocks there delays the pool's other timeouts.
     pub fn queue_timeout(mut self, timeout: Duration) -> Self {
         self.spec.config.queue_timeout = Some(timeout);
         self
@@ -128,6 +134,17 @@ impl Builder {
     /// [`wait_target`](Self::wait_target) for a second, a task that would wait longer than that meets the rejection policy, as
     /// [`Overloaded`](crate::RejectReason::Overloaded), and one that has already waited far longer expires. A pool that can
     /// still grow does so first. Default: no, since a batch wants its backlog.
+    ///
+    /// Shedding begins when the oldest queued task has been older than the target for a second, or for four runs if
+    /// that is longer, while new tasks came and the queue did not shrink by a fifth. A pool that can grow starts a
+    /// thread once a task has waited half the target. A hand-off pool has no queue, and never sheds. While it sheds:
+    ///
+    /// - Each tenant and priority is judged by its own wait. If every worker is well past the usual length of a run,
+    ///   all tasks are refused.
+    /// - A task expires once it has waited one and a half times the target plus one run, unless it is of a map or a
+    ///   scope.
+    ///
+    /// It stops 5 s after it last refused or dropped a task.
     ///
     /// ```
     /// let pool = glasspool::ThreadPool::fixed("api", 8).shed_load(true).build()?;

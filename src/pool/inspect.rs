@@ -61,6 +61,9 @@ macro_rules! inspection_methods {
             /// The flight recorder: the last 64 lifecycle events, oldest first, with repeats folded.
             ///
             /// It is always on. Of a task's own events it has only the bad endings.
+            ///
+            /// A repeat within 5 s is folded into the earlier event, so a storm leaves what led up to it in place.
+            /// Nothing is folded across a change of state or settings, or past 12 other events.
             pub fn recent_events(&self) -> Vec<$crate::RecordedEvent> {
                 self.0.events.recent()
             }

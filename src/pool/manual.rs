@@ -25,6 +25,23 @@ use crate::sync::Driven;
 /// assert_eq!(pool.submit(|| "served")?.join(), Ok("served"));
 /// # anyhow::Ok(())
 /// ```
+///
+/// # Where a manual pool differs from a real one
+///
+/// - **Tasks run one at a time, each to its end.** Two sleeps of a second take two seconds, on any number of workers. A
+///   task that waits for a channel, a barrier or `is_interrupted` without sleeping needs real threads.
+/// - **Only a wait for the pool runs it.** Before you read a channel that a task writes, or a subscription, call
+///   `run_until_idle`.
+/// - **A wait is never cut short.** `join_timeout` reports that it ran out, but only once the task that it was running
+///   has ended. A handle is ready at its first poll, so tokio's `timeout` never fires: test that branch with a
+///   `run_timeout` or a `deadline`.
+/// - **Tasks run on the test's thread.** Under tokio, they must not call `block_on`, `blocking_send` or the like. An
+///   error in a start hook is a panic.
+/// - **Only the pool's clock moves.** An `Instant` that you give it, as a deadline or to `schedule_at`, counts as that
+///   far from now.
+/// - **There is no monitor,** so there are no episodes, and `Growth::Adaptive` grows only when the queue is full.
+/// - **A wait with no timeout, or one task's sleeps, may move the clock 100,000 times.** Then it counts as endless, and
+///   panics. To wait two days beside a job that runs each second, use `advance`.
 pub struct Driver(Arc<Engine>);
 
 impl Driver {

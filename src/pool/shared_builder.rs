@@ -32,6 +32,10 @@ macro_rules! builder_methods {
 
             /// Whether the process's monitor thread watches this pool, to keep its history and episodes and to tell what
             /// has changed when it is in trouble. Default: yes.
+            ///
+            /// Without it the pool has no episodes, history, finding events or finding metrics. `diagnose` still gives
+            /// what one moment shows: the symptoms, deadlocks, `stalled`, `shutdown_held`, and `contended` behind a
+            /// backlog of 3 s.
             pub fn monitor(mut self, on: bool) -> Self {
                 self.spec.config.monitor = on;
                 self
@@ -39,6 +43,11 @@ macro_rules! builder_methods {
 
             /// Whether the monitor may also read the stacks of workers that are computing, which takes a signal handler. Those
             /// of waiting workers are read either way. Default: no.
+            ///
+            /// It reads up to 16 workers at a time. The signal comes from a timer on the thread's own CPU clock, so it
+            /// interrupts no system call. That needs Linux 5.10. It is the highest real-time signal that has no
+            /// handler, taken at the first sample. If you then install a handler for it, the next is taken. A thread
+            /// that blocks the signal is not sampled.
             pub fn sample_computing(mut self, yes: bool) -> Self {
                 self.spec.config.sample_computing = yes;
                 self
@@ -71,6 +80,11 @@ macro_rules! builder_methods {
             ///
             /// An error, a panic or dropping the worker unrun counts as a failed start. The submitter waits for `f`, and not
             /// for the new thread: its task is queued, and goes to whichever worker is ready first.
+            ///
+            /// The queue has up to two more places for each thread that is starting. If a start fails and leaves no
+            /// worker, the pool retries, at intervals that grow to a second. Queued tasks end as
+            /// [`Drained`](crate::JoinError::Drained) only if the thread that retries cannot start either, or if starts
+            /// still fail after shutdown. The same holds with a [start hook](Self::on_worker_start).
             pub fn thread_factory(
                 mut self,
                 f: impl Fn($crate::WorkerThread) -> std::io::Result<$crate::sync::JoinHandle<()>> + Send + Sync + 'static,
@@ -120,6 +134,8 @@ macro_rules! builder_methods {
             ///
             /// `capture` runs on the submitter. `enter` gets its value on the thread that runs the task, and what it
             /// returns is dropped when the task has ended. Periodic jobs carry no context.
+            ///
+            /// Entering it counts as run time, and a task that never runs does not enter it.
             pub fn context<C: Send + 'static, G: 'static>(
                 mut self,
                 capture: impl Fn() -> C + Send + Sync + 'static,

@@ -185,6 +185,10 @@ macro_rules! task_options {
         /// Keys are told apart by a seeded 64-bit hash, so give them one type: `1_u32` and `1_u64` differ. A key is never a
         /// label, and nothing is kept for it once its tasks have ended.
         ///
+        /// The order is the one in which the pool accepted the tasks, so await one `execute_when_room` before making
+        /// the next of its key. [`shutdown_now`](crate::ThreadPool::shutdown_now) hands back the tasks that wait for a
+        /// key or a limit last, each key's in order.
+        ///
         /// ```
         /// let pool = glasspool::ThreadPool::fixed("ledger", 4).build()?;
         /// let (account, balance) = (42_u64, std::sync::Arc::new(std::sync::Mutex::new(0)));
@@ -208,6 +212,9 @@ macro_rules! task_options {
         /// Tenants are told apart as [keys](Self::key) are. Findings show the first 63 bytes of the text. It is never a
         /// metric's label, and nothing is kept for a tenant once its tasks have ended.
         ///
+        /// A tenant's own tasks keep their order, and a tenant that comes back has neither credit nor debt. The rule
+        /// for room also holds for a name's [`limit_queued`](crate::Builder::limit_queued).
+        ///
         /// ```
         /// let pool = glasspool::ThreadPool::fixed("reports", 8).limit_running_per_tenant(4).build()?;
         /// assert_eq!(pool.task("render").tenant("acme").submit(|| 6 * 7)?.join()?, 42);
@@ -223,6 +230,10 @@ macro_rules! task_options {
         /// end by then meets the rejection policy, as [`Deadline`](crate::RejectReason::Deadline). If that becomes so while
         /// it waits, it is dropped as [`Expired`](crate::JoinError::Expired). If it is running then, it is
         /// [interrupted](crate::current), as by a run timeout, unless it is its caller that runs it.
+        ///
+        /// A task cannot end in time if it has less than the shortest recent run of its name, or than its expected wait
+        /// and a usual run. The pool estimates a name's run time after four runs. It forgets that after 2 s with no
+        /// run, and after 2 s of refusing tasks while a worker is free, so no estimate can shut tasks out for good.
         ///
         /// ```
         /// use std::time::{Duration, Instant};
@@ -352,6 +363,9 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     ///
     /// Futures get room in the order that they were first polled, so keep polling one or drop it. Dropping it drops `f`,
     /// which was never taken, and passes its turn on. A plain `execute` does not queue behind them.
+    ///
+    /// Any number of futures can wait. Polling never waits for a thread factory or a start hook, and with the feature
+    /// `tokio` a loop over ready futures still yields to other tasks.
     #[track_caller]
     pub fn execute_when_room<F: FnOnce() -> R + Send + 'static>(
         self,

@@ -45,6 +45,21 @@ impl Registry {
     ///
     /// If no file can be written in the folder for another reason than a full disk, if the thread does not start, or if the
     /// registry already records elsewhere.
+    ///
+    /// # What is kept, and when
+    ///
+    /// | Case | What happens |
+    /// |---|---|
+    /// | `kill -9` | Everything up to two seconds before is there. A power cut also loses what the OS had not yet written. |
+    /// | `shutdown_gracefully`, `exit`, or a return from `main` | Open episodes are ended, and the record and the log get up to a second to catch up. A signal that the program does not handle is as `kill -9`. |
+    /// | A healthy process | It keeps one empty file |
+    /// | A long episode | It keeps the first 3 and the last 7 minutes of its history |
+    /// | The limit: 16 MB, or as given to `record_with_limit` | The files that were written longest ago are deleted first, and only if that makes enough room. An open episode that was written in the last minute is never deleted, whichever process it is from. |
+    /// | Replicas share the folder | They share the limit. If very many write at once they can pass it, until the next write. One shows another's episodes only once that process and its forked children have ended, which takes a file system with locks. |
+    /// | The folder cannot be used | `record_to` fails |
+    /// | The disk is full or hangs, at the start or later | `record_to` waits 5 s at most, and after that only the record's own thread waits. It catches up afterwards, on up to 512 ended episodes. `Health::record_fault` and `record_losses`, the log, the page and `/pools.txt` say so. On a full disk the oldest files make way, down to the latest 16. |
+    /// | A file is torn, foreign or newer | It is passed over with a note, from its first damaged line on. It is never deleted, and comes on top of the limit. |
+    /// | Other users | On Unix the files have mode 600, and a new folder 700 |
     #[cfg(feature = "serde")]
     pub fn record_to(&self, folder: impl AsRef<Path>) -> io::Result<()> {
         self.record_with_limit(folder, 16_000_000)

@@ -25,6 +25,10 @@ use crate::pool::{EngineOwner, pool_methods};
 /// [`shutdown`](Self::shutdown) ends the periodic jobs and still runs the delayed tasks, unless the
 /// [builder](ScheduledBuilder) says otherwise. Dropping the last clone and the last [`PeriodicHandle`] does the same.
 ///
+/// A long task delays no other while a worker is free. A one-shot task that is cancelled or drained before it is due
+/// counts as accepted then. On Linux a worker lowers its timer slack to 1 µs while it sleeps for a timer, so that it
+/// wakes on time. Tasks, and threads that they start, have the usual slack.
+///
 /// ```
 /// use std::time::Duration;
 /// use glasspool::ScheduledPool;

@@ -106,6 +106,10 @@ macro_rules! scheduling_methods {
         /// over, it runs once. If the clock goes back, the rule is given the last run's time until that comes again, so
         /// that no run is repeated. A step back of over three hours is a correction: the rule is called again, and its
         /// answer is taken if it is earlier.
+        ///
+        /// Idle workers check the wall clock once a second, and busy ones between tasks. They follow any step of 250 µs
+        /// or more. The pool knows only such a job's next run, so it counts no missed ticks, and takes the gap after
+        /// that run to be the same when it works out the job's [period](crate::ScheduleStats::period).
         #[track_caller]
         pub fn schedule_with(
             $this: $receiver,
@@ -125,6 +129,31 @@ macro_rules! scheduling_methods {
         /// A job at fixed times of day runs just after an hour that daylight saving skips, and once in an hour that it
         /// repeats. A job with `*` or `/` in its time of day runs whenever the clocks match. A wall clock that is set is
         /// followed as for [`schedule_with`](Self::schedule_with).
+        ///
+        /// # Expressions
+        ///
+        /// If both day fields are restricted, a date that matches either will do.
+        ///
+        /// | Where | Also read |
+        /// |---|---|
+        /// | Any field | Lists, ranges, ranges that wrap (`22-2`), steps (`*/15`, `5/15`). A step starts afresh in each cycle: `*/45` is minutes 0 and 45 |
+        /// | Day of month | `?`, `L` (the last), `L-3`, `15W` (the nearest weekday), `LW`, `L-3W` |
+        /// | Day of week | `?`, `FRIL` (the month's last), `FRI#2` (its second), `+FRI` (a date must match both day fields) |
+        /// | The whole line | `@hourly`, `@daily`, `@weekly`, `@monthly`, `@yearly`; `@every 1h30m`, which is a fixed rate from now |
+        /// | The zone | An offset such as `+02:00`; `CRON_TZ=Asia/Tokyo` in front of the line, if `time_zone` is empty or agrees |
+        ///
+        /// Zones come from the system, or from a bundled copy for a name that it lacks.
+        ///
+        /// # What is refused
+        ///
+        /// | Refused | Why | Write |
+        /// |---|---|---|
+        /// | A numbered weekday with seconds and `?`, or with a year: `0 0 9 ? * 2` | Sunday is 1 in Quartz, and 0 elsewhere | `MON` or `TUE` |
+        /// | Most steps through the week: `0 9 * * 1/2` | Their weeks begin and end on different days | The days' names |
+        /// | Both day fields, with seconds or with a step from `*`: `0 0 9 1-7 * MON` | Some need both to match, and some either | `+MON`, or five fields |
+        /// | A step longer than its range: `*/90 * * * *` | It would run hourly | `@every 90m` |
+        ///
+        /// So are a date that never comes, `@reboot`, Jenkins's `H`, AWS's layout and more than 1,024 characters.
         #[cfg(feature = "cron")]
         #[track_caller]
         pub fn schedule_cron(

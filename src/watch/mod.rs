@@ -6,6 +6,31 @@
 //!
 //! What is watched gets [findings](crate::Finding), [episodes](crate::Episode) and metrics beside the pools of its
 //! [`Registry`]. Each watch has a thread that sends a ping a second, and adds nothing to the executor's own tasks.
+//!
+//! # What a watch does to the host
+//!
+//! Its thread spawns one empty task a second, and four while the workers look blocked. It never has two waiting. No
+//! hook, timer or lasting task is used, so a paused clock stays paused.
+//!
+//! - At first it spawns tasks that yield for up to 20 ms, to learn which threads are a runtime's workers.
+//! - A runtime's blocking pool gets a ping a second too, which keeps one of its threads alive, and after a burst up to
+//!   ten.
+//! - It lets go of a runtime within a second of its shutdown.
+//! - A ping starts rayon's global pool, so call `build_global` first.
+//!
+//! # Limits
+//!
+//! | Case | What happens |
+//! |---|---|
+//! | Computations of under 3 s on one worker of several | Not reported, since tokio's counters show them as they do a run of short polls |
+//! | Short waits in a runtime that uses `block_in_place`, while its blocking pool computes or has over 64 threads | May be missed, since any thread that runs could be the worker |
+//! | An `event_interval` far above 61 | A worker that never parks shows progress that seldom, so polls that add up to 3 s in one interval count as a computation |
+//! | The future of a multi-thread runtime's `block_on`, or a `LocalSet` there | Not watched: it is on no worker |
+//! | A current-thread runtime between two calls of `block_on` | Not blocked, which its stack shows. With no stack to read, it counts as driven only if the watch began inside it and it has tasks. |
+//! | Such a runtime's main future, under `lto = true` | Missed if all of `block_on` is inlined, since the thread then looks as if it had left. Its spawned tasks are named. |
+//! | No stacks | Findings name no function. Short waits on a condition variable or a `parking_lot` lock look like parking, and are missed. |
+//! | Not Linux | Only the counters and pings tell, so a worker must be held for 3 s, and short waits are missed |
+//! | Two executors whose threads have one name | Threads that no ping has met are found by name and stack, so a finding may list the other's too. It says how many it found that way. |
 
 mod pinger;
 #[cfg(feature = "tokio")]

@@ -1,4 +1,16 @@
 //! All that a watch asks of tokio. It uses no hook, no timer and no unstable API.
+//!
+//! Each assumption below was read in the source of tokio 1.45.0, the first in which the counters are stable, and of
+//! 1.55.1. `.ci/check-tokio` runs the tests against the oldest and the newest.
+//!
+//! | Assumption | Under `src/runtime/` |
+//! |---|---|
+//! | `worker_park_unpark_count` is odd just while a worker is parked, and is published before it sleeps and when it wakes | `park` in `scheduler/multi_thread/worker.rs` and `scheduler/current_thread/mod.rs` |
+//! | A worker that does not park publishes `worker_total_busy_duration` every `event_interval` turns, 61 by default | `maintenance` and `block_on`, in the same files |
+//! | `block_in_place` hands the worker and its counters to a thread of the blocking pool, where the first workers start too | `block_in_place` and `Launch`, in `worker.rs` |
+//! | Nothing is published when a current-thread runtime's `block_on` returns | `CoreGuard::block_on` |
+//! | A runtime drops a new task at once if, and only if, it has shut down or panics for want of a thread | `task/list.rs`, `blocking/pool.rs` |
+//! | A blocking task holds a paused clock back only until it has run | `blocking/schedule.rs` |
 
 use std::future::poll_fn;
 use std::sync::Arc;

@@ -1,4 +1,17 @@
 //! `/pools`: one document that holds its own style and script, and no text of the user's.
+//!
+//! There is no build step. Its tests need `chromium` and `chromedriver`: `cargo test --features http --test http --
+//! --ignored`.
+//!
+//! - It loads nothing but its data. Names and messages only ever become text, and its content security policy refuses
+//!   any other script or style, and markup made from strings.
+//! - It polls once a second, and keeps the focus and the reader's place. It asks for a pool's history once, and again
+//!   only after a gap, so a pause leaves no hole in the charts. A pool that is not monitored has charts from when the
+//!   page was opened.
+//! - When an answer takes over 2 s, fails, or is a login page, it says which, and the last figures stay, grey and
+//!   dated.
+//! - After a restart it says so until dismissed, and keeps the episodes that it saw. No line joins two processes. One
+//!   that was already running, as behind a load balancer, is called another process.
 
 use std::hash::{BuildHasher, RandomState};
 
