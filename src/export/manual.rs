@@ -12,7 +12,8 @@ use crate::{Registry, ThreadPool};
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
 const MARKER: &str = "<!-- generated from src/export/catalogue.rs -->\n";
 
-/// The label, with the values that every pool has for it. A label whose values come and go has none.
+/// The label, with the values that every pool has for it. A label whose values come and go has none, and the runbook
+/// lists the codes.
 fn describe(label: &str, family: &MetricFamily) -> String {
     let mut values = Vec::new();
     for (_, value) in family.series.iter().flat_map(MetricSeries::labels).filter(|(key, _)| *key == label) {
@@ -20,7 +21,7 @@ fn describe(label: &str, family: &MetricFamily) -> String {
             values.push(value);
         }
     }
-    if values.is_empty() { format!("`{label}`") } else { format!("`{label}`: {}", values.join(", ")) }
+    if values.is_empty() || label == "code" { format!("`{label}`") } else { format!("`{label}`: {}", values.join(", ")) }
 }
 
 fn table() -> String {
@@ -34,7 +35,8 @@ fn table() -> String {
         let own = metric.labels.iter().map(|label| describe(label, &family));
         let labels: Vec<_> = task.into_iter().chain(own).collect();
         let (name, kind) = (metric.name.strip_prefix("glasspool_").unwrap(), metric.kind.as_str());
-        writeln!(table, "| `{name}` | {kind} | {} | {} |", labels.join("; "), metric.help).unwrap();
+        let first_sentence = metric.help.split(". ").next().unwrap().trim_end_matches('.');
+        writeln!(table, "| `{name}` | {kind} | {} | {first_sentence} |", labels.join("; ")).unwrap();
     }
     table + "\n"
 }
