@@ -21,7 +21,11 @@ fn describe(label: &str, family: &MetricFamily) -> String {
             values.push(value);
         }
     }
-    if values.is_empty() || label == "code" { format!("`{label}`") } else { format!("`{label}`: {}", values.join(", ")) }
+    if values.is_empty() || label == "code" {
+        format!("`{label}`")
+    } else {
+        format!("`{label}`: {}", values.join(", "))
+    }
 }
 
 fn table() -> String {
