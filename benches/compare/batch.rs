@@ -8,7 +8,8 @@ use rayon::prelude::*;
 
 use crate::burst::SMALL;
 use crate::glass::Glass;
-use crate::options::{NAME, WORKERS};
+use crate::machine::cores;
+use crate::options::NAME;
 use crate::pools::{Pool, rayon};
 use crate::rounds::{Bench, nanos_each, peer, subject};
 
@@ -20,11 +21,11 @@ pub fn run(bench: &mut Bench) {
     let work = move |id| churn(id, steps);
     // The queue of a default pool, which a scope fills.
     let glass = |batch: &dyn Fn(&ThreadPool) -> Vec<u64>| {
-        let pool = Glass::new(WORKERS, Queue::Bounded(SMALL)).warmed(WORKERS);
+        let pool = Glass::new(cores(), Queue::Bounded(SMALL)).warmed(cores());
         time(|| batch(&pool.0))
     };
     let bare = |batch: &(dyn Fn() -> Vec<u64> + Sync)| {
-        let pool = rayon(WORKERS).warmed(WORKERS);
+        let pool = rayon(cores()).warmed(cores());
         time(|| pool.install(batch))
     };
 

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use glasspool::Queue;
 
 use crate::glass::Glass;
-use crate::pools::{Channel, Pool, unbounded_peers};
+use crate::machine::{Shape, cores, shapes};
+use crate::pools::{Channel, Pool, micropool, rayon, unbounded_peers};
 use crate::rounds::{Bench, aside, nanos_each, peer, quantile, subject};
 use crate::tally;
 
@@ -18,22 +19,18 @@ pub const LARGE: usize = 1 << 20;
 pub const SMALL: usize = 1024;
 const WORK_TASKS: u64 = 100_000;
 
-/// Producers, and workers.
-pub type Shape = (u64, usize);
-pub const SHAPES: [Shape; 3] = [(1, 2), (4, 4), (1, 64)];
-
 pub fn name(queue: &str, (producers, workers): Shape) -> String {
     format!("burst/{queue}/{producers}x{workers}")
 }
 
 pub fn run(bench: &mut Bench) {
-    for shape @ (_, workers) in SHAPES {
+    for shape @ (_, workers) in shapes() {
         let mut pools = vec![subject("glasspool", move || empty_tasks(Glass::new(workers, Queue::Unbounded), shape))];
         pools.extend(unbounded_peers!(workers, |pool| empty_tasks(pool, shape)));
         bench.compare([&name("unbounded", shape)], pools);
     }
     for (queue, capacity) in [("large", LARGE), ("block", SMALL)] {
-        for shape @ (_, workers) in SHAPES {
+        for shape @ (_, workers) in shapes() {
             let mut pools = vec![
                 subject("glasspool", move || empty_tasks(Glass::new(workers, Queue::Bounded(capacity)), shape)),
                 peer("bounded crossbeam-channel", move || empty_tasks(Channel::new(workers, Some(capacity)), shape)),
@@ -41,7 +38,8 @@ pub fn run(bench: &mut Bench) {
             // A queue that never fills may as well be unbounded.
             if capacity == LARGE {
                 pools.push(peer("crossbeam-channel", move || empty_tasks(Channel::new(workers, None), shape)));
-                pools.push(peer("rayon", move || empty_tasks(crate::pools::rayon(workers), shape)));
+                pools.push(peer("rayon", move || empty_tasks(rayon(workers), shape)));
+                pools.push(peer("micropool", move || empty_tasks(micropool(workers), shape)));
             }
             bench.compare([&name(queue, shape)], pools);
         }
@@ -102,7 +100,7 @@ fn tasks_of_three_microseconds(bench: &mut Bench) {
     };
     let step = quantile(&mut (0..21).map(time_a_step).collect::<Vec<_>>(), 0.5);
     let steps = (Duration::from_micros(3).as_secs_f64() / step) as u64;
-    let cores = std::thread::available_parallelism().unwrap().get();
+    let cores = cores();
     let (shape, work) = ((1, cores), move |id| compute(steps, id));
 
     let mut pools =

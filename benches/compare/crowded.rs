@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{io, mem};
 
 use glasspool::Queue;
 
-use crate::options::{Named, WORKERS, service};
+use crate::affinity::{allowed_cores, pin_to};
+use crate::machine;
+use crate::options::{Named, service};
 use crate::pools::Pool;
 use crate::rounds::{Bench, nanos_each, peer, subject};
 use crate::tally;
@@ -40,14 +41,14 @@ pub fn run(bench: &mut Bench) {
 }
 
 fn round_trips(pool: impl Pool) -> [f64; 1] {
-    let pool = pool.warmed(WORKERS);
+    let pool = pool.warmed(machine::cores());
     let start = Instant::now();
     let tasks = repeat(start, |id| assert_eq!(pool.call(move || id + 1), id + 1));
     nanos_each(start, tasks)
 }
 
 fn blocking_burst(pool: impl Pool) -> [f64; 1] {
-    let pool = pool.warmed(WORKERS);
+    let pool = pool.warmed(machine::cores());
     tally::reset();
     let start = Instant::now();
     let tasks = repeat(start, |id| pool.execute(move || tally::count(id)));
@@ -85,25 +86,6 @@ fn crowd(cores: &[usize], measure: impl FnOnce() -> [f64; 1] + Send) -> [f64; 1]
     outcome.unwrap()
 }
 
-fn allowed_cores() -> Vec<usize> {
-    // SAFETY: all zeros is an empty set, the call is given the set's size, and each index is within the set.
-    unsafe {
-        let mut set = mem::zeroed();
-        assert_eq!(libc::sched_getaffinity(0, size_of_val(&set), &mut set), 0, "{}", io::Error::last_os_error());
-        (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set)).collect()
-    }
-}
-
-/// Confines this thread, and those that it starts from now on.
-fn pin_to(cores: &[usize]) {
-    // SAFETY: all zeros is an empty set, the call is given the set's size, and each index came from such a set.
-    unsafe {
-        let mut set = mem::zeroed();
-        cores.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0, "{}", io::Error::last_os_error());
-    }
-}
-
 type Task = Box<dyn FnOnce() + Send>;
 
 enum Sender {
@@ -132,7 +114,7 @@ impl StdChannel {
         let worker = |tasks: Arc<Mutex<mpsc::Receiver<Task>>>| {
             thread::spawn(move || std::iter::from_fn(|| tasks.lock().unwrap().recv().ok()).for_each(|task| task()))
         };
-        let threads = std::iter::repeat_n(Arc::new(Mutex::new(receiver)), WORKERS).map(worker).collect();
+        let threads = std::iter::repeat_n(Arc::new(Mutex::new(receiver)), machine::cores()).map(worker).collect();
         Self { sender: Some(sender), threads }
     }
 }

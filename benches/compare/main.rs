@@ -1,5 +1,7 @@
 //! glasspool, with every task timed, beside pools that measure nothing. `docs/performance.md` has the method.
 
+#[cfg(target_os = "linux")]
+mod affinity;
 mod batch;
 mod burst;
 mod chart;
@@ -8,6 +10,7 @@ mod crowded;
 mod glass;
 mod joining;
 mod latency;
+mod machine;
 #[cfg(target_os = "linux")]
 mod monitor;
 mod options;
@@ -15,8 +18,12 @@ mod overhead;
 mod pools;
 mod rounds;
 mod scheduled;
+#[cfg(feature = "tracing")]
+mod span;
+mod summary;
 mod tally;
 
+use anyhow::Context;
 use clap::Parser;
 
 use rounds::Bench;
@@ -31,6 +38,9 @@ struct Arguments {
     /// How many times each pool runs each workload.
     #[arg(long, default_value_t = 15)]
     rounds: usize,
+    /// Add this run to those in this file, and report each workload's median run.
+    #[arg(long)]
+    runs: Option<std::path::PathBuf>,
     /// Write the ratios to other pools to this file, as an SVG chart.
     #[arg(long)]
     chart: Option<std::path::PathBuf>,
@@ -43,6 +53,7 @@ fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
     let filter = arguments.filter.unwrap_or_default();
     let mut bench = Bench::new(filter.clone(), arguments.peers, arguments.rounds);
+    println!("cores: {}", machine::cores());
     burst::run(&mut bench);
     latency::run(&mut bench);
     scheduled::run(&mut bench);
@@ -59,11 +70,17 @@ fn main() -> anyhow::Result<()> {
     let has_reported = false;
     // Last, since it installs a subscriber for good.
     #[cfg(feature = "tracing")]
-    options::run_span(&mut bench);
+    span::run(&mut bench);
     anyhow::ensure!(has_reported || !bench.rows.is_empty(), "no workload has that name, and a peer of that name");
-    bench.print_summary();
+    let rows = match arguments.runs {
+        Some(path) => summary::add_to_file(&path, &bench.rows).with_context(|| path.display().to_string())?,
+        None => bench.rows,
+    };
+    let workloads = summary::by_workload(&rows);
+    summary::print(&workloads);
     if let Some(path) = arguments.chart {
-        let against_peers = Vec::from_iter(bench.rows.into_iter().filter(|row| !row.workload.starts_with("self/")));
+        let medians = workloads.iter().map(summary::Runs::median);
+        let against_peers = Vec::from_iter(medians.filter(|row| !row.workload.starts_with("self/")));
         std::fs::write(path, chart::svg(&against_peers)?)?;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Bursts of named tasks with the options that a service turns on, beside channel workers that have none.
+//! Bursts of named tasks with the options that a service turns on, beside pools that have none.
 
 use std::cell::Cell;
 use std::hint::black_box;
@@ -8,10 +8,10 @@ use glasspool::{Builder, Priority, Queue};
 
 use crate::burst::{LARGE, burst};
 use crate::glass::Glass;
-use crate::pools::{Channel, Pool};
+use crate::machine::cores;
+use crate::pools::{Channel, Pool, micropool};
 use crate::rounds::{Bench, Contestant, peer, subject};
 
-pub const WORKERS: usize = 2;
 pub const TASKS: u64 = 200_000;
 pub const NAME: &str = "thumbnail";
 /// Never reached: what is timed is keeping track of the deadlines.
@@ -24,7 +24,7 @@ thread_local! {
 
 /// A pool as a service has it, before any option.
 pub fn service() -> Builder {
-    Glass::builder(WORKERS).queue(Queue::Bounded(LARGE))
+    Glass::builder(cores()).queue(Queue::Bounded(LARGE))
 }
 
 pub fn with_timeouts() -> Builder {
@@ -34,8 +34,8 @@ pub fn with_timeouts() -> Builder {
 /// Channel workers, each measured by `measure`. A queue that never fills may as well be unbounded, so both compete.
 pub fn channels<'a>(measure: fn(Channel) -> [f64; 1]) -> Vec<Contestant<'a, 1>> {
     vec![
-        peer("bounded crossbeam-channel", move || measure(Channel::new(WORKERS, Some(LARGE)))),
-        peer("crossbeam-channel", move || measure(Channel::new(WORKERS, None))),
+        peer("bounded crossbeam-channel", move || measure(Channel::new(cores(), Some(LARGE)))),
+        peer("crossbeam-channel", move || measure(Channel::new(cores(), None))),
     ]
 }
 
@@ -48,25 +48,15 @@ pub fn run(bench: &mut Bench) {
     row(bench, "option/context", || named(service().context(|| REQUEST_ID.get(), RequestGuard::enter)));
 }
 
-/// The producer submits from inside one span, under a global subscriber that keeps spans and writes nothing.
-#[cfg(feature = "tracing")]
-pub fn run_span(bench: &mut Bench) {
-    tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
-    let span = tracing::info_span!("request");
-    assert!(!span.is_disabled(), "no subscriber keeps the span");
-    row(bench, "option/span", || {
-        crate::burst::burst_within(|| span.enter(), Named::new(service()), (1, WORKERS), TASKS, |_| ())
-    });
-}
-
 fn row(bench: &mut Bench, workload: &str, measure: impl Fn() -> [f64; 1]) {
     let mut pools = vec![subject("glasspool", measure)];
     pools.extend(channels(empty_tasks));
+    pools.push(peer("micropool", || empty_tasks(micropool(cores()))));
     bench.compare([workload], pools);
 }
 
 fn empty_tasks(pool: impl Pool) -> [f64; 1] {
-    burst(pool, (1, WORKERS), TASKS, |_| ())
+    burst(pool, (1, cores()), TASKS, |_| ())
 }
 
 /// Gives every task a name.

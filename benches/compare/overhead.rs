@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use glasspool::{Publisher, Queue, Registry};
 
-use crate::burst::{Shape, TASKS, burst, empty_tasks};
+use crate::burst::{TASKS, burst, empty_tasks};
 use crate::glass::Glass;
+use crate::machine::{Shape, cores};
 use crate::options::{self, NAME, Named, service};
 use crate::pools::{Pool, recorder};
 use crate::rounds::{Bench, nanos_each, peer, subject};
@@ -31,16 +32,18 @@ pub fn run(bench: &mut Bench) {
     versus("self/scraped", "itself, unscraped", &scraped, &unscraped);
     versus("self/published", "itself, unscraped", &|| exported_by(publisher), &unscraped);
 
-    let named = || burst(Named::new(service()), SHAPE, options::TASKS, |_| ());
+    let named = || burst(Named::new(service()), (1, cores()), options::TASKS, |_| ());
     for (workload, keys) in [("self/keyed-64", 64), ("self/keyed-distinct", u64::MAX)] {
-        let keyed = || burst(Spread::<false>(Glass::from(service()), keys), SHAPE, options::TASKS, |_| ());
+        let keyed = || burst(Spread::<false>(Glass::from(service()), keys), (1, cores()), options::TASKS, |_| ());
         versus(workload, "itself, with no key", &keyed, &named);
     }
     for (workload, tenants) in [("self/tenants-10", 10), ("self/tenants-1M", u64::MAX)] {
-        let shared = || burst(Spread::<true>(Glass::from(service()), tenants), SHAPE, TASKS, |_| ());
-        versus(workload, "itself, with no tenant", &shared, &|| burst(Named::new(service()), SHAPE, TASKS, |_| ()));
+        let shared = || burst(Spread::<true>(Glass::from(service()), tenants), (1, cores()), TASKS, |_| ());
+        versus(workload, "itself, with no tenant", &shared, &|| {
+            burst(Named::new(service()), (1, cores()), TASKS, |_| ())
+        });
     }
-    let may_shed = || burst(Named::new(service().shed_load(true)), SHAPE, options::TASKS, |_| ());
+    let may_shed = || burst(Named::new(service().shed_load(true)), (1, cores()), options::TASKS, |_| ());
     versus("self/shed_load", "itself, without", &may_shed, &named);
 
     versus("self/10M-queued", "itself, 100,000 queued", &|| backlog(1), &|| backlog(100));

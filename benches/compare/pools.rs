@@ -147,6 +147,17 @@ impl Pool for rayon::ThreadPool {
     }
 }
 
+pub fn micropool(workers: usize) -> micropool::ThreadPool {
+    micropool::ThreadPoolBuilder::default().num_threads(workers).build()
+}
+
+/// `call` does not use its `join`, which runs the task on the caller if no worker has started it.
+impl Pool for micropool::ThreadPool {
+    fn execute(&self, task: impl FnOnce() + Send + 'static) {
+        self.spawn_owned(task);
+    }
+}
+
 pub fn tokio(workers: usize) -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().max_blocking_threads(workers).build().unwrap()
 }
@@ -160,7 +171,7 @@ impl Pool for tokio::runtime::Runtime {
 /// The bare peers with unbounded queues, and the metered one, each measured by `$measure(pool)`.
 macro_rules! unbounded_peers {
     ($workers:expr, |$pool:ident| $measure:expr) => {{
-        use $crate::pools::{Channel, Metered, rayon, rusty, tokio};
+        use $crate::pools::{Channel, Metered, micropool, rayon, rusty, tokio};
         use $crate::rounds::{aside, peer};
         let workers = $workers;
         vec![
@@ -178,6 +189,10 @@ macro_rules! unbounded_peers {
             }),
             peer("rayon", move || {
                 let $pool = rayon(workers);
+                $measure
+            }),
+            peer("micropool", move || {
+                let $pool = micropool(workers);
                 $measure
             }),
             peer("tokio", move || {

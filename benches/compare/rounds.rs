@@ -1,7 +1,15 @@
 //! Running contestants in turn, and reporting the median of their ratios in each round.
 
-use std::fmt;
 use std::time::Instant;
+
+#[cfg(target_os = "linux")]
+use crate::affinity::line_transfer_nanos;
+use crate::summary::Row;
+
+#[cfg(not(target_os = "linux"))]
+fn line_transfer_nanos() -> Option<f64> {
+    None
+}
 
 /// What a contestant is to the ratio.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +43,6 @@ pub fn aside<'a, const N: usize>(name: &'static str, measure: impl Fn() -> [f64;
 }
 
 /// One contestant's rounds.
-#[derive(Clone)]
 struct Timing {
     rounds: Vec<f64>,
     /// In nanoseconds.
@@ -53,26 +60,6 @@ impl Timing {
     /// Round by round, since a virtual machine can change its speed between two of them.
     fn over(&self, other: &Self) -> f64 {
         quantile(&mut Vec::from_iter(self.rounds.iter().zip(&other.rounds).map(|(own, other)| own / other)), 0.5)
-    }
-}
-
-impl fmt::Display for Timing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({:.0}%)", format_nanos(self.median), 100.0 * self.spread)
-    }
-}
-
-/// A line of the summary.
-pub struct Row {
-    pub workload: String,
-    subject: Timing,
-    peer_name: &'static str,
-    peer: Timing,
-}
-
-impl Row {
-    pub fn ratio(&self) -> f64 {
-        self.subject.over(&self.peer)
     }
 }
 
@@ -117,7 +104,9 @@ impl Bench {
             return;
         }
         let mut samples = vec![Vec::new(); contestants.len()];
+        let mut transfers = Vec::new();
         for round in 0..self.rounds {
+            transfers.extend(line_transfer_nanos());
             for turn in (0..contestants.len()).map(|turn| (turn + round) % contestants.len()) {
                 samples[turn].push((contestants[turn].measure)());
             }
@@ -125,6 +114,10 @@ impl Bench {
         for (quantity, workload) in quantities.into_iter().enumerate() {
             let timings = samples.iter().map(|samples| Timing::of(samples.iter().map(|all| all[quantity]).collect()));
             self.report(workload, &contestants.iter().zip(timings).collect::<Vec<_>>());
+        }
+        if !transfers.is_empty() {
+            let [low, median, high] = [0.0, 0.5, 1.0].map(|q| format_nanos(quantile(&mut transfers, q)));
+            println!("  a cache line passed between cores in {median} ({low} to {high})");
         }
     }
 
@@ -138,24 +131,7 @@ impl Bench {
             let (time, ratio) = (format_nanos(*median), timing.over(peer));
             println!("  {:<28}{time:>10}   spread {:>3.0}%   ratio {ratio:>5.2}", contestant.name, 100.0 * spread);
         }
-        let (subject, peer) = (subject.clone(), peer.clone());
-        self.rows.push(Row { workload: workload.to_owned(), subject, peer_name: best_peer.name, peer });
-    }
-
-    /// As Markdown, for `docs/performance.md`.
-    pub fn print_summary(&self) {
-        println!("\n| workload | glasspool (spread) | compared with | its time (spread) | ratio |");
-        println!("|---|--:|---|--:|--:|");
-        for row @ Row { workload, subject, peer_name, peer } in &self.rows {
-            println!("| `{workload}` | {subject} | {peer_name} | {peer} | {:.2} |", row.ratio());
-        }
-        println!();
-        for family in ["burst/unbounded", "burst/large", "burst/block"] {
-            let logs: Vec<_> =
-                self.rows.iter().filter(|row| row.workload.starts_with(family)).map(|r| r.ratio().ln()).collect();
-            if logs.len() > 1 {
-                println!("geometric mean, {family}: {:.2}", (logs.iter().sum::<f64>() / logs.len() as f64).exp());
-            }
-        }
+        let (nanos, ratio) = (subject.median, subject.over(peer));
+        self.rows.push(Row { workload: workload.to_owned(), nanos, peer: best_peer.name.to_owned(), ratio });
     }
 }

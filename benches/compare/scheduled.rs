@@ -3,13 +3,17 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use cpu_time::ProcessTime;
 use glasspool::{Registry, ScheduledPool};
 use scheduled_thread_pool::ScheduledThreadPool;
 
 use crate::options::NAME;
 use crate::rounds::{Bench, nanos_each, peer, quantile, subject};
+use crate::tally;
 
 const HOUR: Duration = Duration::from_secs(3600);
+/// Long enough that a task is cancelled before it is due, and short enough to wait for.
+const SHORT_DELAY: Duration = Duration::from_millis(200);
 const TIMED_TASKS: u32 = 200;
 const CANCELS: u64 = 200_000;
 const THREADS: usize = 2;
@@ -47,6 +51,24 @@ pub fn run(bench: &mut Bench) {
         }),
     ];
     bench.compare(["schedule/cancel"], pools);
+
+    let pools = vec![
+        subject("glasspool", || {
+            cpu_until_freed(
+                glass(),
+                |pool, held| assert!(pool.task(NAME).schedule(SHORT_DELAY, || held.run()).unwrap().cancel()),
+                |pool, last| drop(pool.schedule(SHORT_DELAY, || drop(last)).unwrap()),
+            )
+        }),
+        peer("scheduled-thread-pool", || {
+            cpu_until_freed(
+                bare(),
+                |pool, held| pool.execute_after(SHORT_DELAY, || held.run()).cancel(),
+                |pool, last| drop(pool.execute_after(SHORT_DELAY, || drop(last))),
+            )
+        }),
+    ];
+    bench.compare(["schedule/cancel-cpu"], pools);
 }
 
 pub fn run_scaling(bench: &mut Bench) {
@@ -72,6 +94,39 @@ fn lateness<P>(pool: P, schedule: impl Fn(&P, Duration, Box<dyn FnOnce() + Send>
     std::thread::sleep(last);
     let late = reports.iter().take(TIMED_TASKS as usize).map(|late| late.expect("a task ran early").as_nanos() as f64);
     [quantile(&mut late.collect::<Vec<_>>(), 0.5)]
+}
+
+/// What a cancelled task's closure holds. It is counted as it is freed.
+struct Held(u64);
+
+impl Held {
+    fn run(self) {
+        panic!("task {} ran though it was cancelled", self.0);
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        tally::count(self.0);
+    }
+}
+
+/// The whole process's CPU time for each cancelled task, until a timer that was set after them all has run, and every
+/// closure is freed. So work that a pool puts off until a task is due is counted too.
+fn cpu_until_freed<P: Sync>(
+    pool: P,
+    schedule_and_cancel: impl Fn(&P, Held) + Sync,
+    schedule_drop: impl Fn(&P, mpsc::Sender<()>),
+) -> [f64; 1] {
+    let (last, passed) = mpsc::channel();
+    tally::reset();
+    let cpu = ProcessTime::now();
+    // On a new thread, since one that counted before the reset is no longer tallied.
+    std::thread::scope(|scope| _ = scope.spawn(|| (0..CANCELS).for_each(|id| schedule_and_cancel(&pool, Held(id)))));
+    schedule_drop(&pool, last);
+    assert!(passed.recv().is_err());
+    tally::await_all(CANCELS);
+    [cpu.elapsed().as_nanos() as f64 / CANCELS as f64]
 }
 
 /// Each task is cancelled after the next has been scheduled, since the newest is found without a search.
