@@ -12,7 +12,7 @@ pub(super) fn store<T, S>(value: T) -> MaybeUninit<S> {
     let mut storage = MaybeUninit::<S>::uninit();
     // SAFETY: whichever is written has just been checked to fit.
     unsafe {
-        if fits::<T, S>() {
+        if const { fits::<T, S>() } {
             storage.as_mut_ptr().cast::<T>().write(value);
         } else {
             storage.as_mut_ptr().cast::<Box<T>>().write(Box::new(value));
@@ -27,7 +27,7 @@ pub(super) fn store<T, S>(value: T) -> MaybeUninit<S> {
 #[inline]
 pub(super) unsafe fn take<T, S>(storage: *mut S) -> T {
     // SAFETY: the caller's promise.
-    unsafe { if fits::<T, S>() { storage.cast::<T>().read() } else { *storage.cast::<Box<T>>().read() } }
+    unsafe { if const { fits::<T, S>() } { storage.cast::<T>().read() } else { *storage.cast::<Box<T>>().read() } }
 }
 
 /// # Safety
@@ -36,7 +36,7 @@ pub(super) unsafe fn take<T, S>(storage: *mut S) -> T {
 #[inline]
 pub(super) unsafe fn get<'a, T, S>(storage: *mut S) -> &'a T {
     // SAFETY: the caller's promise.
-    unsafe { if fits::<T, S>() { &*storage.cast::<T>() } else { &*storage.cast::<Box<T>>() } }
+    unsafe { if const { fits::<T, S>() } { &*storage.cast::<T>() } else { &*storage.cast::<Box<T>>() } }
 }
 
 /// # Safety
@@ -45,5 +45,5 @@ pub(super) unsafe fn get<'a, T, S>(storage: *mut S) -> &'a T {
 #[inline]
 pub(super) unsafe fn get_mut<'a, T, S>(storage: *mut S) -> &'a mut T {
     // SAFETY: the caller's promise.
-    unsafe { if fits::<T, S>() { &mut *storage.cast::<T>() } else { &mut *storage.cast::<Box<T>>() } }
+    unsafe { if const { fits::<T, S>() } { &mut *storage.cast::<T>() } else { &mut *storage.cast::<Box<T>>() } }
 }

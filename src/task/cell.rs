@@ -1,9 +1,12 @@
 //! The one allocation that holds a tracked task's closure, and later its result.
+//!
+//! What is generic over the closure is compiled again for each call of `submit` in a program, so it is kept small.
 
+use std::convert::identity;
 use std::sync::Arc;
 
 use super::{Body, Control, Crash, DropReason, JoinError, Panic, TaskHandle, Tracked};
-use crate::callback::catch;
+use crate::callback::{Payload, catch};
 use crate::raw::Closure;
 use crate::sync::Mutex;
 
@@ -18,27 +21,41 @@ pub(super) trait Joinable<T>: Send + Sync {
     fn take_result(&self) -> Result<T, JoinError>;
 }
 
-#[inline]
-pub(crate) fn with_handle<T, F>(f: F) -> (Body, TaskHandle<T>)
-where
-    T: Send + 'static,
-    F: FnOnce() -> T + Send + 'static,
-{
-    match const { (size_of::<F>() > LARGEST_IN_PLACE, size_of::<T>() > LARGEST_IN_PLACE) } {
-        (false, false) => new_cell(f, |value| value),
-        (true, false) => new_cell(Box::new(f), |value| value),
-        (_, true) => new_cell(Box::new(|| Box::new(f())), |boxed| *boxed),
+/// A task that no pool has yet. Its type no longer names the closure.
+pub(crate) struct NewTask<T>(Arc<dyn Joinable<T>>);
+
+impl<T: Send + 'static> NewTask<T> {
+    #[inline]
+    pub(crate) fn new<F: FnOnce() -> T + Send + 'static>(f: F) -> Self {
+        // With `if const`, only the branch that is taken is compiled. A `match` would compile all three.
+        if const { size_of::<T>() > LARGEST_IN_PLACE } {
+            Self::in_cell(Box::new(|| Box::new(f())), |boxed| *boxed)
+        } else if const { size_of::<F>() > LARGEST_IN_PLACE } {
+            Self::in_cell(Box::new(f), identity)
+        } else {
+            Self::in_cell(f, identity)
+        }
+    }
+
+    /// The closure gives an `S`, which `unpack` turns into the handle's `T`.
+    #[inline]
+    fn in_cell<S: Send + 'static>(
+        f: impl FnOnce() -> S + Send + 'static,
+        unpack: impl Fn(S) -> T + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(ResultCell { control: Control::with_handle(), stage: Mutex::new(Stage::Ready(f)), unpack }))
+    }
+
+    #[inline]
+    pub(crate) fn split(self) -> (Arc<dyn Tracked>, TaskHandle<T>) {
+        (self.0.clone().into_task(), TaskHandle::new(self.0))
     }
 }
 
-/// The closure gives an `S`, which `unpack` turns into the handle's `T`.
 #[inline]
-fn new_cell<S: Send + 'static, T>(
-    f: impl FnOnce() -> S + Send + 'static,
-    unpack: impl Fn(S) -> T + Send + Sync + 'static,
-) -> (Body, TaskHandle<T>) {
-    let cell = Arc::new(ResultCell { control: Control::with_handle(), stage: Mutex::new(Stage::Ready(f)), unpack });
-    (Body::Tracked(cell.clone()), TaskHandle::new(cell))
+pub(crate) fn with_handle<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> (Body, TaskHandle<T>) {
+    let (task, handle) = NewTask::new(f).split();
+    (Body::Tracked(task), handle)
 }
 
 struct ResultCell<F, S, U> {
@@ -70,9 +87,8 @@ impl<F: FnOnce() -> S + Send + 'static, S: Send + 'static, U: Send + Sync> Track
     }
 
     fn run(&self) -> Result<(), Crash> {
-        let result = catch(self.swap_closure(Stage::Empty)).map_err(Panic::new);
-        let verdict = result.as_ref().map(drop).map_err(|panic| Crash::Contained(panic.message().to_owned()));
-        self.swap(Stage::Done(result.map_err(JoinError::Panicked)));
+        let (result, verdict) = split_result(catch(self.swap_closure(Stage::Empty)));
+        self.swap(Stage::Done(result));
         verdict
     }
 
@@ -87,6 +103,18 @@ impl<F: FnOnce() -> S + Send + 'static, S: Send + 'static, U: Send + Sync> Track
 
     fn drop_closure(&self, why: DropReason) {
         drop(self.swap_closure(Stage::Done(Err(why.into()))));
+    }
+}
+
+/// What a run leaves for its handle, and what it tells its worker.
+#[inline]
+fn split_result<S>(result: Result<S, Payload>) -> (Result<S, JoinError>, Result<(), Crash>) {
+    match result.map_err(Panic::new) {
+        Ok(value) => (Ok(value), Ok(())),
+        Err(panic) => {
+            let crash = Crash::contained(&panic);
+            (Err(JoinError::Panicked(panic)), Err(crash))
+        }
     }
 }
 

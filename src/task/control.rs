@@ -14,7 +14,7 @@
 
 use std::sync::Arc;
 
-use super::{Attachments, Interrupter, Place, RunContext, TimerKey, WorkerId};
+use super::{Attachments, Interrupter, Panic, Place, RunContext, TimerKey, WorkerId};
 use crate::callback::{PanicGuard, Payload, PoolId};
 use crate::label::Outcome;
 use crate::raw::Closure;
@@ -32,12 +32,7 @@ pub(crate) trait Tracked: Send + Sync {
 
     /// Publishes the result of `run`.
     fn finish(&self, _outcome: Outcome, guard: &PanicGuard) -> Took {
-        let (interest, took) = self.control().publish(guard);
-        if interest == Interest::Wanted {
-            return took;
-        }
-        guard.call(|| self.drop_result());
-        Took::AnyTime
+        self.control().finish(guard, &|| self.drop_result())
     }
 
     /// Takes the closure out, and leaves `why` as the unpublished result. Only after winning `withdraw`.
@@ -62,6 +57,13 @@ pub(crate) enum Crash {
     Contained(String),
     /// The task has no handle, so the panic ends its worker, or goes on in the caller that ran it.
     Fatal(Payload),
+}
+
+impl Crash {
+    #[cold]
+    pub(super) fn contained(panic: &Panic) -> Self {
+        Self::Contained(panic.message().to_owned())
+    }
 }
 
 /// Why a task never ran.
@@ -250,6 +252,16 @@ impl Control {
     #[inline]
     pub(crate) fn publish(&self, guard: &PanicGuard) -> (Interest, Took) {
         self.publish_if(|_| true, guard).expect("the condition always holds")
+    }
+
+    /// The body of [`Tracked::finish`], which would otherwise be compiled for each closure.
+    fn finish(&self, guard: &PanicGuard, drop_result: &dyn Fn()) -> Took {
+        let (interest, took) = self.publish(guard);
+        if interest == Interest::Wanted {
+            return took;
+        }
+        guard.call(drop_result);
+        Took::AnyTime
     }
 
     /// Publishes, unless that could run user code: a waker, or the destructor of an unwanted result.
