@@ -171,7 +171,7 @@ labelled! {
         Cancelled = "cancelled",
         /// It was dropped to make room for a newer task.
         Evicted = "evicted",
-        /// It waited past its queue timeout.
+        /// It waited past its queue timeout, or too long for its deadline or for a pool that sheds load.
         Expired = "expired",
         /// It was taken out of a pool that was ending.
         Drained = "drained",
@@ -276,7 +276,7 @@ labelled! {
         Saturated = "saturated",
         /// A periodic job has failed twice or more in a row, or a panic has stopped it.
         ScheduleFailing = "schedule_failing",
-        /// Workers of two or more pools wait for each other in a circle.
+        /// Workers of two or more pools wait for each other in a cycle.
         PoolDeadlock = "pool_deadlock",
         /// The pool has been shut down, and has come no nearer its end for three seconds.
         ShutdownHeld = "shutdown_held",

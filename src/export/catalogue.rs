@@ -43,7 +43,7 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_incidents_total",
         kind: Counter,
         labels: &[],
-        help: "Episodes of overload, counted at the first rejection or eviction after 5 s without one. The pool keeps \
+        help: "Incidents: each is the first rejection or eviction after 5 s without one. The pool keeps \
                the evidence of the last 8.",
         source: Pool(|pool, out| out.one(pool.incidents)),
     },

@@ -17,12 +17,12 @@ pub enum JoinError {
     #[error("the task was cancelled before it ran")]
     Cancelled,
     /// The pool refused it, and the rejection policy or handler dropped it.
-    #[error("the task was refused by its pool and dropped unrun")]
+    #[error("the task was rejected by its pool and dropped unrun")]
     Discarded,
     /// It was dropped from a full queue to make room for a newer task.
     #[error("the task was evicted from a full queue")]
     Evicted,
-    /// It waited past its queue timeout.
+    /// It waited past its queue timeout, or too long for its deadline or for a pool that sheds load.
     #[error("the task expired in the queue")]
     Expired,
     /// It was taken out of a pool that was ending, or that had no thread left to run it.

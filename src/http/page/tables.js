@@ -90,7 +90,7 @@ function taskNames({ tasks }, bounds) {
     ...ifAny(["Evicted", "bad", (task) => task.finished.evicted]),
     ...ifAny(["Expired", "bad", (task) => task.finished.expired]),
     ...ifAny(["Left to the submitter", "warn", (task) => refusals(task).diverted]),
-    ...ifAny(["Refused after shutdown", "warn", refused(/^shutdown\//)]),
+    ...ifAny(["Rejected after shutdown", "warn", refused(/^shutdown\//)]),
   ];
   const times = [
     ["Mean run", ({ run_time: { count, sum_seconds } }) => duration(count ? sum_seconds / count : null)],
