@@ -311,7 +311,7 @@ labelled! {
 }
 
 /// What is watched, of the threads that are not ours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(not(feature = "tokio"), allow(dead_code))]
 pub(crate) enum ExecutorKind {
     /// A runtime's workers.

@@ -65,6 +65,7 @@ mod scheduled;
 #[cfg(feature = "serde")]
 mod serialize;
 mod snapshot;
+mod sort;
 mod stacks;
 mod stats;
 mod sync;

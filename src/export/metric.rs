@@ -13,6 +13,7 @@ use crate::clock::unix_seconds;
 use crate::label::{FindingCode, Label};
 use crate::monitor::executor::{ExecutorStats, QueueStats};
 use crate::registry::{Group, Registry};
+use crate::sort::Sort;
 use crate::stats::{Counts, FindingStats, Histogram, Stats, TaskStats};
 
 pub(super) struct Metric {
@@ -54,7 +55,7 @@ impl PoolSnapshot {
     pub(super) fn all(registry: &Registry) -> Vec<Self> {
         let executors = registry.executors().stats().into_iter().map(Self::of_executors);
         let mut all: Vec<_> = registry.groups().iter().map(Self::of).chain(executors).collect();
-        all.sort_by(|a, b| a.name().cmp(b.name()));
+        all.order_by(|a, b| a.name().cmp(b.name()));
         all
     }
 

@@ -16,6 +16,7 @@ use crate::raw::{Process, ProcessLock};
 use crate::record::Recorder;
 #[cfg(feature = "http")]
 use crate::record::{Update, model::Change};
+use crate::sort::Sort;
 
 #[cfg(feature = "http")]
 const CHANGES_KEPT: usize = 32;
@@ -75,7 +76,7 @@ impl Board {
 
     pub(crate) fn health(&self) -> Health {
         let mut troubled = Vec::from_iter(self.lock().troubled.values().cloned());
-        troubled.sort_by(|a, b| a.name.cmp(&b.name));
+        troubled.order_by(|a, b| a.name.cmp(&b.name));
         #[cfg(feature = "serde")]
         let (record_fault, record_losses) =
             self.recorder().map_or((None, 0), |it| (it.fault().map(|fault| fault.message), it.losses()));

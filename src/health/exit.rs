@@ -1,6 +1,6 @@
 //! Getting the last word out: a process that stops has episodes open, and lines that wait for the log and the disk.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -13,13 +13,13 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(1);
 
 /// Every listener of the process, by its address. `None` until the handler is installed.
-static POSTS: ProcessLock<Option<BTreeMap<usize, Weak<Post>>>> = ProcessLock::new(None);
+static POSTS: ProcessLock<Option<HashMap<usize, Weak<Post>>>> = ProcessLock::new(None);
 
 /// The first call comes before any pool has a thread, so this handler runs after the one that waits for the pools' tasks.
 pub(super) fn note(post: &Arc<Post>) {
     let install = || {
         at_exit(on_exit);
-        BTreeMap::new()
+        HashMap::new()
     };
     POSTS.lock().get_or_insert_with(install).insert(Arc::as_ptr(post).addr(), Arc::downgrade(post));
 }

@@ -14,6 +14,7 @@ use crate::monitor::{self, Point};
 use crate::record::model::{Process, RecordedEpisode};
 use crate::record::this_process;
 use crate::registry::Group;
+use crate::sort::Sort;
 use crate::{Registry, RunState};
 
 /// Pools' seconds begin together, but each reading converts them to the wall clock anew.
@@ -119,7 +120,7 @@ fn add_up(histories: Vec<Vec<Point>>, limit: usize) -> Vec<Point> {
         own.retain(|point| point.time < end + SAME_SECOND);
         points.extend(own.drain(own.len().saturating_sub(limit)..));
     }
-    points.sort_by_key(|point| point.time);
+    points.order_by_key(|point| point.time);
     points.dedup_by(|point, total| {
         let is_same_second = point.time < total.time + SAME_SECOND;
         if is_same_second {

@@ -17,6 +17,7 @@ use crate::monitor::{self, Point};
 use crate::record::model::{Change, Contents, Process, RecordStatus};
 use crate::record::this_process;
 use crate::registry::Group;
+use crate::sort::Sort;
 use crate::text::{self, Page};
 use crate::{BUCKETS, Config, Episode, Finding, Incident, RecordedEvent, Registry, RejectReason, Stats, TaskInfo};
 
@@ -194,7 +195,7 @@ impl IncidentReport {
 impl Activity {
     fn new(running: Vec<TaskInfo>, queued: Vec<TaskInfo>, events: Vec<RecordedEvent>) -> Self {
         let [running, queued] = [running, queued].map(|mut tasks| {
-            tasks.sort_by_key(|task| Reverse(task.age));
+            tasks.order_by_key(|task| Reverse(task.age));
             tasks.truncate(TASKS_LISTED);
             tasks
         });
@@ -205,6 +206,6 @@ impl Activity {
 }
 
 fn latest<T>(mut items: Vec<T>, limit: usize, time: fn(&T) -> SystemTime) -> impl Iterator<Item = T> {
-    items.sort_by_key(time);
+    items.order_by_key(time);
     items.split_off(items.len().saturating_sub(limit)).into_iter()
 }

@@ -6,6 +6,7 @@ use super::page::{Page, Tone};
 use super::report::{Report, Source};
 use super::words::{self, count, moment, plural, span};
 use crate::record::model::RecordedEpisode;
+use crate::sort::Sort;
 
 const EPISODES_LISTED: usize = 10;
 const CHANGES_LISTED: usize = 5;
@@ -57,7 +58,7 @@ pub(crate) fn section<T>(page: &mut Page, title: &str, items: &[T], limit: usize
 
 fn episodes(page: &mut Page, report: &Report) {
     let mut all = Vec::from_iter(report.sources().flat_map(|it| it.episodes.iter().map(|episode| (&it.name, episode))));
-    all.sort_by(|a, b| a.1.start.total_cmp(&b.1.start));
+    all.order_by(|a, b| a.1.start.total_cmp(&b.1.start));
     section(page, "Recent episodes", &all, EPISODES_LISTED, |page, (pool, episode)| {
         episode::brief(page, pool, episode, report.time, "going on");
     });

@@ -47,6 +47,7 @@ use crate::label::{ExecutorKind, NAME_LIMIT};
 use crate::monitor::Episode;
 use crate::monitor::executor::{Executor, SharedScheduler, Spec, Ticket};
 use crate::registry::Registry;
+use crate::sort::Sort;
 
 /// A closure that does next to nothing, and that an executor is to run as it would any task.
 pub type Ping = Box<dyn FnOnce() + Send + 'static>;
@@ -194,7 +195,7 @@ impl Watch {
     /// The last 16 stretches in which it had a finding, oldest first. A runtime's blocking pool has 16 of its own.
     pub fn episodes(&self) -> Vec<Episode> {
         let mut episodes: Vec<_> = self.executors.iter().flat_map(|executor| executor.episodes()).collect();
-        episodes.sort_by_key(|episode| episode.start);
+        episodes.order_by_key(|episode| episode.start);
         episodes
     }
 

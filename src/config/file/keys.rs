@@ -8,6 +8,7 @@ use serde::de::{Deserialize, Deserializer, Error, Unexpected, Visitor};
 use super::ENVELOPE;
 use super::value::shorten;
 use crate::config::all_settings;
+use crate::sort::Sort;
 
 macro_rules! names {
     ($($field:ident)+) => {
@@ -43,7 +44,7 @@ fn other_spellings(key: &str) -> Vec<String> {
         spellings.extend(["_", "-", " ", ""].map(|separator| words.join(separator)));
     }
     spellings.retain(|spelling| spelling != key);
-    spellings.sort();
+    spellings.order_by(Ord::cmp);
     spellings.dedup();
     spellings
 }

@@ -12,6 +12,7 @@ use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use tokio::time::{Instant, timeout_at};
 
 use super::descriptors;
+use crate::sort::Sort;
 
 /// One more is open for as long as it takes to make room for it.
 const MOST_CONNECTIONS: usize = 16;
@@ -153,7 +154,7 @@ impl Connections {
                 Awaiting::Page => {}
             }
         }
-        idle.sort_unstable();
+        idle.order_by(Ord::cmp);
         let half_are_overdue_at = idle.get((self.open.len() - 1) / 2).map(|&(due, ..)| due);
         let overdue = idle.iter().filter(|&&(due, ..)| due <= now);
         match (half_are_overdue_at, overdue.min_by_key(|&&(due, is_reading, _)| (is_reading, due))) {
