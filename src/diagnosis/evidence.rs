@@ -1,6 +1,6 @@
 //! All that a judgement may depend on, and the lines that many findings share.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::past::Span;
@@ -11,6 +11,7 @@ use super::words::time;
 use super::{Culprit, Memory, Past, Trouble};
 use crate::config::Queue;
 use crate::snapshot::{Cpu, Happening, PoolId, RunningTask, Sample, Snapshot, WorkerSnapshot};
+use crate::sort::Sort;
 use crate::task::Site;
 
 pub(super) type Running<'a> = (&'a WorkerSnapshot, &'a RunningTask);
@@ -111,10 +112,10 @@ pub(super) fn describe_task((worker, task): Running) -> String {
 /// The tasks of the given names and call sites, those that hold the most workers first.
 pub(super) fn culprits<'a>(pool: &Snapshot, origins: impl IntoIterator<Item = (&'a str, Site)>) -> Vec<Culprit> {
     let mut origins: Vec<_> = origins.into_iter().collect();
-    origins.sort_unstable();
+    origins.order_by(Ord::cmp);
     origins.dedup();
     let mut culprits: Vec<_> = origins.into_iter().map(|(name, site)| culprit(pool, name, site)).collect();
-    culprits.sort_by_key(|culprit| std::cmp::Reverse((culprit.running, culprit.queued)));
+    culprits.order_by_key(|culprit| std::cmp::Reverse((culprit.running, culprit.queued)));
     culprits.truncate(LISTED);
     culprits
 }
@@ -135,11 +136,11 @@ pub(super) fn occupants(pool: &Snapshot) -> Vec<Culprit> {
 /// its latest.
 pub(super) fn blame<'a>(pool: &Snapshot, names: impl IntoIterator<Item = &'a str>) -> Vec<Culprit> {
     let of_name = |name: &str| {
-        let mut held = BTreeMap::<Site, Duration>::new();
+        let mut held = HashMap::<Site, Duration>::new();
         for (_, task) in pool.tasks().filter(|(_, task)| *task.name == *name) {
             *held.entry(task.site).or_default() += task.age;
         }
-        let running = held.into_iter().max_by_key(|(_, time)| *time).map(|(site, _)| site);
+        let running = held.into_iter().max_by_key(|&(site, time)| (time, site)).map(|(site, _)| site);
         Some(culprit(pool, name, running.or(pool.named(name)?.site)?))
     };
     names.into_iter().filter_map(of_name).take(LISTED).collect()

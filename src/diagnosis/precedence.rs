@@ -10,6 +10,7 @@ use super::rules::{saturation, stall, starvation, stuck, waste};
 use super::{Cause, Evidence, Size};
 use crate::label::ExecutorKind;
 use crate::label::FindingCode::{self, *};
+use crate::sort::Sort;
 
 pub(crate) struct Row {
     pub(crate) code: FindingCode,
@@ -184,7 +185,7 @@ impl FindingCode {
 
 /// Keeps the first of each code, leaves out those that another replaces, and puts the rest in order.
 pub(crate) fn resolve(causes: &mut Vec<Cause>) {
-    causes.sort_by_key(|cause| cause.code().rank());
+    causes.order_by_key(|cause| cause.code().rank());
     causes.dedup_by_key(|cause| cause.code());
     let codes: Vec<_> = causes.iter().map(Cause::code).collect();
     causes.retain(|cause| !codes.iter().any(|code| code.replaces(cause.code())));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::diagnosis::Cause;
 use crate::event::EventKind;
 use crate::label::FindingCode;
+use crate::sort::Sort;
 
 /// In order of rank.
 #[derive(Debug, Default)]
@@ -39,7 +40,7 @@ impl ActiveFindings {
                 None => self.0.push(ActiveFinding { cause, first_seen: now, last_seen: now, has_begun: false }),
             }
         }
-        self.0.sort_by_key(|active| active.code().rank());
+        self.0.order_by_key(|active| active.code().rank());
         let is_current = |active: &ActiveFinding| active.last_seen == now && active.is_due(now);
         let current: Vec<_> = self.0.iter().filter(|active| is_current(active)).map(ActiveFinding::code).collect();
         let mut events = self.end(|active| {

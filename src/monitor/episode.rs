@@ -9,6 +9,7 @@ use crate::diagnosis::thresholds::{JUST_NOW, LISTED, episode::*};
 use crate::diagnosis::{self, Cause, Finding, Flow, HeavyTenant, Past, Size, TenantTotals, Tick};
 #[cfg(feature = "serde")]
 use crate::serialize::{seconds, timestamp};
+use crate::sort::Sort;
 
 const EPISODES_KEPT: usize = 16;
 
@@ -267,7 +268,7 @@ impl Record {
         let least = all.iter().map(|worst| worst.lasted).max().unwrap_or_default().mul_f64(TITLE_SHARE);
         let causes = all.iter().filter(|worst| !worst.cause.code().is_saturation());
         let longest_cause = causes.map(|worst| worst.lasted).max().unwrap_or_default();
-        all.sort_by_key(|Worst { cause, lasted, .. }| {
+        all.order_by_key(|Worst { cause, lasted, .. }| {
             (*lasted < least, cause.code().is_saturation(), *lasted < longest_cause / 2, cause.code().rank())
         });
         diagnosis::publish(all.into_iter().map(|worst| (&worst.cause, self.sizes.agreed(&worst.size))))
@@ -278,7 +279,7 @@ impl Record {
         let total = |lost: &LostWork| lost.rejected + lost.evicted + lost.expired + lost.failed;
         let losers = self.names.iter().filter(|(_, lost, _)| total(lost) > 0);
         let mut lost: Vec<_> = losers.map(|(name, lost, _)| LostWork { task: name.to_string(), ..*lost }).collect();
-        lost.sort_by_key(|lost| std::cmp::Reverse(total(lost)));
+        lost.order_by_key(|lost| std::cmp::Reverse(total(lost)));
         let all: f64 = self.names.iter().map(|(.., busy)| busy).sum();
         let holder = |(name, _, busy): &(Arc<str>, _, f64)| WorkerTime {
             task: name.to_string(),
@@ -286,7 +287,7 @@ impl Record {
             share: busy / all,
         };
         let mut holders: Vec<_> = self.names.iter().filter(|(.., busy)| *busy > 0.0).map(holder).collect();
-        holders.sort_by_key(|holder| std::cmp::Reverse(holder.busy));
+        holders.order_by_key(|holder| std::cmp::Reverse(holder.busy));
         holders.truncate(LISTED);
         let tenants = self.tenants.clone().heaviest(self.arrived, all);
         let end = (!is_open).then(|| wall_time(self.end));

@@ -11,6 +11,7 @@ use fs4::{FileExt, TryLockError};
 use super::format::{self, Entry, Flaw};
 use super::model::Contents;
 use super::name::{self, FileName, Subject};
+use crate::sort::Sort;
 
 const NOTES_LISTED: usize = 20;
 /// A writer touches an open episode's file each second, and is done with a draft sooner.
@@ -97,7 +98,7 @@ impl Survey {
     pub(super) fn readable(&self) -> Vec<(&FileName, &Found)> {
         let mut files = Vec::from_iter(&self.files);
         files.retain(|(_, found)| matches!(found.flaw, None | Some(Flaw::Torn(_))));
-        files.sort_by_key(|(_, found)| found.modified);
+        files.order_by_key(|(_, found)| found.modified);
         files
     }
 
@@ -166,8 +167,8 @@ pub(super) fn load<'a>(folder: &Path, names: impl IntoIterator<Item = &'a FileNa
             Entry::Change(change) => contents.changes.push(change),
         }
     }
-    contents.episodes.sort_by(|a, b| a.episode.start.total_cmp(&b.episode.start));
-    contents.changes.sort_by(|a, b| a.time.total_cmp(&b.time));
+    contents.episodes.order_by(|a, b| a.episode.start.total_cmp(&b.episode.start));
+    contents.changes.order_by(|a, b| a.time.total_cmp(&b.time));
     (contents, notes)
 }
 

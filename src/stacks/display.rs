@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Frame, Origin, Stack, path};
+use crate::sort::Sort;
 
 /// How many frames in a row are printed that are not the program's own, apart from the innermost.
 const LONGEST_RUN: usize = 4;
@@ -68,8 +69,9 @@ impl fmt::Display for Stack {
             write_run(f, run)?;
         }
         let unnamed = self.frames.iter().filter(|frame| frame.origin == Origin::Unknown);
-        let builds: std::collections::BTreeMap<_, _> =
-            unnamed.filter_map(|frame| Some((&frame.module, frame.build_id.as_ref()?))).collect();
+        let mut builds = Vec::from_iter(unnamed.filter_map(|frame| Some((&frame.module, frame.build_id.as_ref()?))));
+        builds.order_by(Ord::cmp);
+        builds.dedup();
         builds.iter().try_for_each(|(module, id)| write!(f, "\n  {} has the build id {id}", module.escape_debug()))
     }
 }

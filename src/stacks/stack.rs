@@ -1,6 +1,7 @@
 //! A stack as plain data.
 
 use super::{Primitive, display, primitive};
+use crate::sort::Sort;
 
 /// How many of its threads a stack names.
 const THREADS_NAMED: usize = 4;
@@ -128,7 +129,7 @@ pub(crate) fn group<'a>(stacks: impl IntoIterator<Item = (&'a str, impl std::bor
             group.threads.push(thread.to_owned());
         }
     }
-    groups.sort_by_key(|group| std::cmp::Reverse(group.count));
+    groups.order_by_key(|group| std::cmp::Reverse(group.count));
     groups
 }
 

@@ -35,6 +35,7 @@ use crate::label::RunState;
 use crate::snapshot::{
     Failure, HeldCaller, Pause, PoolTotals, SinceLastTick, Snapshot, TenantFlow, WorkerSample, WorkerSamples,
 };
+use crate::sort::Sort;
 
 /// Eight seconds, at the monitor's usual pace.
 const TICKS_KEPT: usize = 32;
@@ -420,7 +421,7 @@ fn flood(names: &[NamePast], earlier: &VecDeque<Tick>, tick: &Tick) -> Option<(A
         let flows = name.flows().skip(1).map(|flow| f64::from(flow.arrived)).chain(std::iter::repeat(0.0));
         let calm = flows.zip(earlier.iter().rev()).filter(|(_, tick)| tick.flow.overflow() == 0);
         let mut rates: Vec<_> = calm.map(|(count, tick)| count / tick.length.as_secs_f64().max(1e-3)).collect();
-        rates.sort_by(f64::total_cmp);
+        rates.order_by(f64::total_cmp);
         let expected = rates.get(rates.len() / 2).unwrap_or(&0.0) * tick.length.as_secs_f64();
         let arrived = name.flows().next().map_or(0.0, |flow| f64::from(flow.arrived));
         (arrived - expected - SURGE_ERRORS * expected.sqrt()) as u32

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::diagnosis::thresholds::LISTED;
 use crate::diagnosis::thresholds::tenants::{KEPT, LEAST_SHARE};
 use crate::snapshot::TenantFlow;
+use crate::sort::Sort;
 
 /// A tenant that sent many of the tasks, or held much of the workers' time, in a [`Finding`](crate::Finding)'s last few
 /// seconds or in an [`Episode`](crate::Episode).
@@ -76,7 +77,7 @@ impl TenantTotals {
     }
 
     fn sort(&mut self, arrived: u64, busy: f64) {
-        self.0.sort_by(|a, b| weight(b, arrived, busy).total_cmp(&weight(a, arrived, busy)));
+        self.0.order_by(|a, b| weight(b, arrived, busy).total_cmp(&weight(a, arrived, busy)));
     }
 }
 

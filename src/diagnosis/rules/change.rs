@@ -20,6 +20,7 @@ use crate::diagnosis::{Cause, Evidence, Finding, Size};
 use crate::label::FindingCode;
 use crate::raw::Activity;
 use crate::snapshot::{PoolKind, WorkerSample};
+use crate::sort::Sort;
 
 pub(in crate::diagnosis) struct Slowdown<'a> {
     pub(in crate::diagnosis) load: Load<'a>,
@@ -61,7 +62,7 @@ pub(in crate::diagnosis) fn slowdowns<'a>(evidence: &Evidence, span: &Span<'a>, 
         })
     };
     let mut slowed: Vec<_> = span.loads.iter().filter_map(slowdown).collect();
-    slowed.sort_by(|a, b| b.extra.total_cmp(&a.extra));
+    slowed.order_by(|a, b| b.extra.total_cmp(&a.extra));
     slowed
 }
 
@@ -199,7 +200,7 @@ pub(in crate::diagnosis) fn surges<'a>(evidence: &Evidence, span: &Span<'a>, slo
         })
     };
     let mut surged: Vec<_> = span.loads.iter().filter_map(surge).collect();
-    surged.sort_by(|a, b| b.extra.total_cmp(&a.extra));
+    surged.order_by(|a, b| b.extra.total_cmp(&a.extra));
     surged
 }
 

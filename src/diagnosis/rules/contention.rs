@@ -9,6 +9,7 @@ use crate::diagnosis::thresholds::LISTED;
 use crate::diagnosis::words::percent;
 use crate::diagnosis::{Cause, Evidence, Finding};
 use crate::label::FindingCode;
+use crate::sort::Sort;
 
 /// What the workers take turns at. Turns are taken only while tasks finish.
 pub(in crate::diagnosis) fn find<'a>(past: &'a Past, span: &Span<'a>, have_slowed: bool) -> Option<Resource<'a>> {
@@ -32,7 +33,7 @@ pub(in crate::diagnosis) fn contended(evidence: &Evidence) -> Option<Cause> {
         _ => waiters().filter(|sample| *sample.task == *name).count(),
     };
     names.retain(|name| weight(name) > 0);
-    names.sort_by_cached_key(|name| std::cmp::Reverse(weight(name)));
+    names.order_by_key(|name| std::cmp::Reverse(weight(name)));
 
     let stack = main_stack(past.stacked().filter(|sample| resource.keeps_waiting(sample)));
     let function = stack.filter(|stack| !stack.headline.is_empty());

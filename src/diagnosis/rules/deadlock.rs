@@ -1,6 +1,6 @@
 //! `self_deadlock` and `pool_deadlock`: waits for tasks, and for room, that can never end.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use crate::diagnosis::evidence::{culprits, describe_queue, describe_task, origin};
 use crate::diagnosis::thresholds::LISTED;
@@ -10,7 +10,7 @@ use crate::snapshot::{PoolId, Snapshot, Wait, WorkerSnapshot};
 use crate::task::{NameId, Site};
 
 /// Workers, by pool and number.
-type Workers = BTreeSet<(PoolId, u64)>;
+type Workers = HashSet<(PoolId, u64)>;
 
 pub(in crate::diagnosis) fn self_deadlock(evidence: &Evidence) -> Option<Cause> {
     let pool = evidence.pool;
@@ -65,8 +65,8 @@ fn trapped_in<'a>(pool: &'a Snapshot, trapped: &Workers) -> impl Iterator<Item =
 }
 
 /// The pools to which endless waits lead from `start`.
-fn reached(pools: &[&Snapshot], trapped: &Workers, start: &Snapshot) -> BTreeSet<PoolId> {
-    let (mut reached, mut next) = (BTreeSet::new(), vec![start]);
+fn reached(pools: &[&Snapshot], trapped: &Workers, start: &Snapshot) -> HashSet<PoolId> {
+    let (mut reached, mut next) = (HashSet::new(), vec![start]);
     while let Some(pool) = next.pop() {
         let awaited = trapped_in(pool, trapped).flat_map(|worker| &worker.waits).filter_map(Wait::pool);
         next.extend(awaited.filter(|id| reached.insert(*id)).filter_map(|id| pools.iter().find(|pool| pool.id == id)));

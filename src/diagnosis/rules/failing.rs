@@ -11,6 +11,7 @@ use crate::diagnosis::words::{percent, seconds, time};
 use crate::diagnosis::{Cause, Evidence, Finding, Past};
 use crate::label::FindingCode;
 use crate::snapshot::Snapshot;
+use crate::sort::Sort;
 
 /// Runs that end by timing out fail in waves. Between those, the next runs are on their way to the same end.
 fn awaits_a_wave(pool: &Snapshot, past: &Past, name: &NamePast) -> bool {
@@ -51,7 +52,7 @@ pub(in crate::diagnosis) fn tasks_failing(evidence: &Evidence) -> Option<Cause> 
     let span = Span::of(pool, past, RECENT, |tick| tick.is_failing).or_else(between_waves)?;
     let is_failing = |load: &&Load| is_failing(pool, past, &span, load);
     let mut failing: Vec<_> = span.loads.iter().filter(is_failing).collect();
-    failing.sort_by_key(|load| std::cmp::Reverse(load.flow.failed));
+    failing.order_by_key(|load| std::cmp::Reverse(load.flow.failed));
     let worst = failing.first()?;
 
     let new = || past.messages().iter().filter(|message| !message.is_routine);

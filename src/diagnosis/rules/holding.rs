@@ -1,6 +1,6 @@
 //! `callers_held` and `held_back`: waits that are not for a worker.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::tenants::at_its_limit;
@@ -12,17 +12,18 @@ use crate::diagnosis::words::{percent, seconds, time};
 use crate::diagnosis::{Cause, Evidence, Finding};
 use crate::label::FindingCode;
 use crate::snapshot::HeldCaller;
+use crate::sort::Sort;
 
 pub(in crate::diagnosis) fn callers_held(evidence: &Evidence) -> Option<Cause> {
     let Evidence { pool, past, .. } = *evidence;
     let holds = |tick: &Tick| tick.holds_callers;
     let span = Span::of(pool, past, RECENT, holds).filter(|span| span.seconds >= SHORTEST)?;
-    let mut threads = BTreeMap::<_, (Duration, _)>::new();
+    let mut threads = HashMap::<_, (Duration, _)>::new();
     for caller in past.callers_since(span.start) {
         threads.entry(&caller.thread).or_insert((Duration::ZERO, caller)).0 += caller.time;
     }
     let mut threads: Vec<_> = threads.into_values().collect();
-    threads.sort_by_key(|(held, _)| std::cmp::Reverse(*held));
+    threads.order_by_key(|(held, caller)| (std::cmp::Reverse(*held), &caller.thread));
     let share = threads.iter().map(|(held, _)| *held).sum::<Duration>().as_secs_f64() / span.seconds;
     let is_going_on = past.ticks_within(A_MOMENT_AGO).any(holds);
     let (_, worst) = threads.first().filter(|_| share >= LEAST_SHARE && is_going_on && !pool.config.expect_backlog)?;
@@ -67,7 +68,7 @@ pub(in crate::diagnosis) fn held_back(evidence: &Evidence) -> Option<Cause> {
     let lost =
         |load: &Load| load.flow.limited + if load.now.held > 0 { load.flow.expired + load.flow.rejected } else { 0 };
     let mut held: Vec<_> = span.loads.iter().filter(|load| waits_long(load) || lost(load) > 0).collect();
-    held.sort_by_key(|load| std::cmp::Reverse((lost(load), load.now.held)));
+    held.order_by_key(|load| std::cmp::Reverse((lost(load), load.now.held)));
     let worst = held.first().filter(|_| pool.has_a_free_worker() || pool.waiting() == 0)?;
     let name = &worst.now.name;
     let limit = config.limit_running.get(&**name).filter(|&&limit| worst.now.running >= limit || worst.now.held == 0);

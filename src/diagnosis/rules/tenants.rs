@@ -12,6 +12,7 @@ use crate::diagnosis::words::{figure, percent, seconds};
 use crate::diagnosis::{Cause, Evidence, Finding};
 use crate::label::FindingCode;
 use crate::snapshot::TenantFlow;
+use crate::sort::Sort;
 
 /// The recent trouble, or all that is recent if none of it was trouble.
 fn recent<'a>(&Evidence { pool, past, .. }: &Evidence<'a>) -> Option<Span<'a>> {
@@ -110,7 +111,7 @@ impl Flood {
             vec![format!("it sends {}", describe(own)), format!("all others send {}: {needed}", describe(others))];
         finding.evidence.extend(describe_queue(pool));
         let mut loads: Vec<_> = span.loads.iter().filter(|load| load.flow.arrived > 0).collect();
-        loads.sort_by(|a, b| (b.per_second * b.run).total_cmp(&(a.per_second * a.run)));
+        loads.order_by(|a, b| (b.per_second * b.run).total_cmp(&(a.per_second * a.run)));
         finding.culprits = blame(pool, loads.first().map(|load| &*load.now.name));
         if self.is_slow() && pool.config.limit_running_per_tenant.is_none() {
             finding.advice += LIMIT_IT;

@@ -10,6 +10,7 @@ use crate::diagnosis::thresholds::{JUST_NOW, RECENT};
 use crate::diagnosis::words::{figure, percent, seconds, time};
 use crate::diagnosis::{Cause, Evidence, Finding};
 use crate::label::FindingCode;
+use crate::sort::Sort;
 
 pub(in crate::diagnosis) fn work_abandoned(evidence: &Evidence) -> Option<Cause> {
     let Evidence { pool, past, .. } = *evidence;
@@ -18,7 +19,7 @@ pub(in crate::diagnosis) fn work_abandoned(evidence: &Evidence) -> Option<Cause>
     let share_of = |load: &Load| f64::from(load.flow.abandoned) / f64::from(load.flow.finished.max(1));
     let wasted = |load: &Load| share_of(load) * f64::from(load.flow.run_time);
     let mut loads: Vec<_> = span.loads.iter().filter(|load| load.flow.abandoned > 0).collect();
-    loads.sort_by(|a, b| wasted(b).total_cmp(&wasted(a)));
+    loads.order_by(|a, b| wasted(b).total_cmp(&wasted(a)));
     let share = loads.iter().map(|load| wasted(load)).sum::<f64>() / f64::from(span.flow.run_time);
     let is_going_on = past.ticks_within(JUST_NOW).any(|tick| tick.flow.abandoned > 0);
     // Callers that hedge their requests drop many handles, at no cost while the pool has time for them.

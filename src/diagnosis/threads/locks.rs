@@ -3,6 +3,7 @@
 use crate::diagnosis::thresholds::threads::ONE_LOCK;
 use crate::raw::{Activity, FutexKind};
 use crate::snapshot::WorkerSample;
+use crate::sort::Sort;
 use crate::stacks::Stack;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +37,7 @@ pub(super) fn is_one_lock(a: u64, b: u64) -> bool {
 pub(super) fn distinct(locks: impl IntoIterator<Item = Lock>) -> Vec<u64> {
     let address = |lock| if let Lock::At(address) = lock { Some(address) } else { None };
     let mut addresses: Vec<_> = locks.into_iter().filter_map(address).collect();
-    addresses.sort_unstable();
+    addresses.order_by(Ord::cmp);
     addresses.dedup_by(|next, kept| is_one_lock(*next, *kept));
     addresses
 }

@@ -17,6 +17,7 @@ pub(super) use whereabouts::{Whereabouts, whereabouts};
 use super::thresholds::threads::{CLEARLY_ASLEEP, CLEARLY_COMPUTING, FEWEST_SAMPLES};
 use crate::raw::Activity;
 use crate::snapshot::{WorkerSample, WorkerSamples};
+use crate::sort::Sort;
 use crate::stacks::{self, Stack};
 
 /// Like ones grouped, the commonest first.
@@ -78,6 +79,6 @@ fn tally<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<(T, usize)> {
             None => counts.push((item, 1)),
         }
     }
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counts.order_by_key(|(_, count)| std::cmp::Reverse(*count));
     counts
 }

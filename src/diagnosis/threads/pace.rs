@@ -3,10 +3,11 @@
 //! With a backlog, a task starts when another ends. Runs that are independent end when they will, and one's length says
 //! nothing of the next one's. Runs that queue for a few servers end at those servers' pace, and share their delays.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use crate::diagnosis::thresholds::pace::*;
 use crate::snapshot::WorkerSamples;
+use crate::sort::Sort;
 
 /// How many of the tasks named `name` are served at once, and the usual gap between two of their starts in seconds, if
 /// every so many start at an even pace. `mean_gap` is the run time divided by the busy workers.
@@ -14,7 +15,7 @@ pub(in crate::diagnosis) fn even_pace(rounds: &[&WorkerSamples], name: &str, mea
     let ages = |round: &&WorkerSamples| {
         let own = round.busy.iter().filter(|sample| *sample.task == *name);
         let mut ages: Vec<_> = own.map(|sample| sample.age.as_secs_f64()).collect();
-        ages.sort_by(f64::total_cmp);
+        ages.order_by(f64::total_cmp);
         ages
     };
     let ages: Vec<_> = rounds.iter().map(ages).filter(|ages| ages.len() >= FEWEST_WORKERS).collect();
@@ -22,7 +23,7 @@ pub(in crate::diagnosis) fn even_pace(rounds: &[&WorkerSamples], name: &str, mea
     (1..=most).find_map(|servers| {
         let windows = ages.iter().flat_map(|ages| ages.windows(servers + 1));
         let mut gaps: Vec<_> = windows.map(|starts| (starts[servers] - starts[0]) / servers as f64).collect();
-        gaps.sort_by(f64::total_cmp);
+        gaps.order_by(f64::total_cmp);
         let outliers = (UNEVEN_GAPS * gaps.len() as f64) as usize;
         let (short, long) = (gaps.get(outliers)? / mean_gap, gaps[gaps.len() - 1 - outliers] / mean_gap);
         let is_even = match servers {
@@ -42,14 +43,14 @@ pub(in crate::diagnosis) fn share_their_delays(rounds: &[&WorkerSamples], name: 
         return false;
     }
     // A run lasts from its start to that of its worker's next. Of the latest, only the short ones have ended.
-    let (mut latest, mut runs) = (BTreeMap::new(), Vec::new());
+    let (mut latest, mut runs) = (HashMap::new(), Vec::new());
     for (round, sample) in rounds.iter().flat_map(|round| round.busy.iter().map(move |sample| (round, sample))) {
         let start = round.at.as_secs_f64() - sample.age.as_secs_f64();
         let before = latest.insert(sample.worker, (start, *sample.task == *name));
         let is_next = |&(then, is_own): &(f64, bool)| is_own && start - then > run / 10.0 && then + 2.0 * run <= last;
         runs.extend(before.filter(is_next).map(|(then, _)| (then, start - then)));
     }
-    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    runs.order_by(|a, b| a.0.total_cmp(&b.0));
     let lengths = without_trend(&runs);
     let variation = lengths.iter().map(|length| length * length).sum::<f64>();
     let varies = (variation / runs.len() as f64).sqrt() >= LEAST_SPREAD * run;

@@ -1,6 +1,6 @@
 //! The watched executors of a registry, summed by name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use crate::label::{ExecutorKind, FindingCode, Label};
 use crate::monitor::thread;
 use crate::raw::ProcessLock;
 use crate::snapshot::PoolId;
+use crate::sort::Sort;
 use crate::stats::{FindingStats, Histogram};
 #[cfg(feature = "http")]
 use crate::{
@@ -32,7 +33,7 @@ struct Entry {
 /// The counters of a name. They are shared, so that none goes back when one of its watches ends.
 #[derive(Debug, Default)]
 pub(super) struct Totals {
-    delays: BTreeMap<ExecutorKind, Histogram>,
+    delays: HashMap<ExecutorKind, Histogram>,
     time_by_code: [Duration; FindingCode::ALL.len()],
 }
 
@@ -119,7 +120,7 @@ impl Executors {
     fn groups(&self) -> Vec<(PoolId, Vec<Arc<Executor>>)> {
         let mut groups = Vec::from_iter(self.0.lock().values().map(|entry| (entry.id, Vec::from_iter(entry.live()))));
         groups.retain(|(_, members)| !members.is_empty());
-        groups.iter_mut().for_each(|(_, members)| members.sort_by_key(|member| member.kind));
+        groups.iter_mut().for_each(|(_, members)| members.order_by_key(|member| member.kind));
         groups
     }
 
@@ -161,7 +162,7 @@ impl ExecutorReport {
     fn new(alike: &[Arc<Executor>], points: usize) -> Self {
         let (newest, Gauges { ping, workers, blocked }) = (&alike[alike.len() - 1], Gauges::of(alike));
         let mut episodes = Vec::from_iter(alike.iter().flat_map(|member| member.episodes()));
-        episodes.sort_by_key(|episode| episode.start);
+        episodes.order_by_key(|episode| episode.start);
         let mut history = newest.tracker.lock().points();
         history.drain(..history.len().saturating_sub(points));
         let subject = match workers.zip(blocked) {

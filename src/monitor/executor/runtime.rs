@@ -16,6 +16,7 @@ use crate::monitor::now;
 use crate::monitor::pauses::time_between;
 use crate::raw::{self, Activity, ThreadProbe};
 use crate::snapshot::{WorkerSample, WorkerSamples};
+use crate::sort::Sort;
 use crate::stacks::{StackReader, Trace};
 
 /// For how many ticks the threads are sampled after the counters last gave cause.
@@ -259,7 +260,7 @@ impl Runtime {
             self.workers.iter().zip(counters).filter(|(then, now)| then.counters == **now && !now.is_parked());
         let mut ages = Vec::from_iter(unchanged.map(|(worker, _)| time_between(worker.changed_by, at)));
         ages.retain(|age| *age >= SUSPECTED);
-        ages.sort_by(|a, b| b.cmp(a));
+        ages.order_by(|a, b| b.cmp(a));
         ages
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Only the compilation units that hold the given addresses are read, one at a time and as a stream.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -37,7 +37,7 @@ pub(super) fn positions(sections: &Sections, addresses: &[u64]) -> Vec<Vec<Posit
     let Ok(dwarf) = Dwarf::load(|id| Result::Ok(sections.get(id.name()).unwrap_or(&nothing).clone())) else {
         return positions;
     };
-    let mut units = BTreeMap::new();
+    let mut units = HashMap::new();
     // Units that were found before an error can still be read.
     _ = find_units(&dwarf, addresses, &mut units);
     for (offset, indexes) in units {
@@ -54,11 +54,7 @@ fn within(addresses: &[u64], range: Range<u64>) -> Range<usize> {
     if range.start == 0 { 0..0 } else { index(range.start)..index(range.end.max(range.start)) }
 }
 
-fn find_units(
-    dwarf: &Dwarf<Bytes>,
-    addresses: &[u64],
-    units: &mut BTreeMap<DebugInfoOffset, Vec<usize>>,
-) -> Result<()> {
+fn find_units(dwarf: &Dwarf<Bytes>, addresses: &[u64], units: &mut HashMap<DebugInfoOffset, Vec<usize>>) -> Result<()> {
     let (mut headers, mut is_placed) = (dwarf.debug_aranges.headers(), vec![false; addresses.len()]);
     while let Some(header) = headers.next()? {
         let mut entries = header.entries();

@@ -14,6 +14,7 @@ mod symbols;
 mod tests;
 mod unwind;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -98,7 +99,9 @@ impl StackReader {
 
     /// One stack for each of `traces`. Addresses that are new to this reader take a pass over their files' symbols.
     pub(crate) fn name(&mut self, traces: &[Trace]) -> Vec<Stack> {
-        self.names.learn(&self.modules, traces.iter().flat_map(|trace| &*trace.addresses).copied().collect());
+        let mut addresses = BTreeSet::new();
+        addresses.extend(traces.iter().flat_map(|trace| &*trace.addresses));
+        self.names.learn(&self.modules, addresses);
         let name = |trace: &Trace| {
             let (frames, are_all_known) = self.names.frames(&trace.addresses);
             Stack::new(frames, trace.is_whole && are_all_known)

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::bytes::Bytes;
 use super::elf::{self, Sections};
+use crate::sort::Sort;
 use crate::stacks::path;
 
 const SYMBOL_SIZE: usize = 24;
@@ -51,7 +52,7 @@ fn names(strings: &Bytes, aliases: &[u32]) -> Vec<String> {
     if names.iter().all(|name| path::crate_of(name).is_none()) {
         return names.into_iter().min_by_key(|name| (name.starts_with('_'), name.len())).into_iter().collect();
     }
-    names.sort_by_cached_key(|name| (path::as_called(name), name.len()));
+    names.order_by_key(|name| (path::as_called(name), name.len()));
     names.dedup_by_key(|name| path::as_called(name));
     names.truncate(MOST_NAMES);
     names
