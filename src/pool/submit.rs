@@ -1,4 +1,7 @@
 //! Giving a [`ThreadPool`] a task.
+//!
+//! A method that takes a closure is compiled again for each call in a program. So it only stores the closure, and leaves
+//! the rest to a function that is never inlined.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,7 +16,7 @@ use crate::engine::{Engine, refusal, waiting};
 use crate::raw::{Closure, Runnable};
 use crate::sync::Deadline;
 use crate::task::{
-    Attachments, Body, Entry, NameId, Offered, Priority, Rejected, Site, Tag, Task, TaskHandle, with_handle,
+    Attachments, Body, Entry, NameId, NewTask, Offered, Priority, Rejected, Site, Tag, Task, TaskHandle, with_handle,
 };
 
 /// A longer label is cut to this many characters.
@@ -57,6 +60,7 @@ impl Description {
         self.attachments.options_mut().label = Some(text[..end].into());
     }
 
+    #[inline]
     pub(crate) fn entry(self, engine: &Engine, body: Body, site: Site) -> Entry {
         let mut entry = Entry::new(body, site, Tag::new(NameId::UNNAMED, self.priority));
         self.apply_to(engine, &mut entry);
@@ -74,11 +78,18 @@ impl Description {
     }
 
     /// With the submitter's context.
+    #[inline]
     pub(crate) fn entry_in_context(self, engine: &Engine, body: Body, site: Site) -> Entry {
         let mut entry = self.entry(engine, body, site);
         admission::capture_context(engine, &mut entry.attachments);
         entry
     }
+}
+
+/// Inlined, so that the closure is written once, in its place. Copying what has only just been written stalls the CPU.
+#[inline(always)]
+fn unnamed(body: Body, site: Site) -> Offered {
+    Entry::new(body, site, Tag::new(NameId::UNNAMED, Priority::Normal)).into()
 }
 
 /// # Running tasks
@@ -89,20 +100,20 @@ impl ThreadPool {
     #[track_caller]
     #[inline]
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.describe(Description::default()).execute(f)
+        self.offer_new(unnamed(Body::Plain(Closure::from_fn(f)), Location::caller()))
     }
 
     /// Runs `f` on the pool, and gives a handle to its result or its panic.
     #[track_caller]
     #[inline]
     pub fn submit<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> Result<TaskHandle<T>, Rejected> {
-        self.describe(Description::default()).submit(f)
+        self.submit_new(NewTask::new(f), Location::caller())
     }
 
     /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
     #[track_caller]
     pub fn execute_runnable(&self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.describe(Description::default()).execute_runnable(runnable)
+        self.offer_new(unnamed(Body::Plain(Closure::new(runnable)), Location::caller()))
     }
 
     /// Offers a rejected or drained task again, with its name, call site, options and context.
@@ -144,15 +155,29 @@ impl ThreadPool {
         TaskBuilder { pool: self, description, rejection: None, returns: PhantomData }
     }
 
+    #[inline(never)]
+    fn submit_new<T: Send + 'static>(&self, task: NewTask<T>, site: Site) -> Result<TaskHandle<T>, Rejected> {
+        let (task, handle) = task.split();
+        self.offer_new(unnamed(Body::Tracked(task), site)).map(|()| handle)
+    }
+
+    #[inline(never)]
+    fn offer_new(&self, mut offered: Offered) -> Result<(), Rejected> {
+        admission::capture_context(&self.0, &mut offered.entry().attachments);
+        self.offer_in_place(&mut offered, None, NO_CUTOFF)
+    }
+
     /// Offers an unnamed task that has a handle.
     pub(super) fn offer_for_batch(&self, body: Body, site: Site, cutoff: Cutoff<'_>) -> Result<(), Rejected> {
         self.offer(Description::default().entry_in_context(&self.0, body, site), None, cutoff)
     }
 
+    #[inline(never)]
     pub(super) fn offer(&self, entry: Entry, own: Option<&Rejection>, cutoff: Cutoff<'_>) -> Result<(), Rejected> {
         self.offer_in_place(&mut entry.into(), own, cutoff)
     }
 
+    #[inline(always)]
     fn offer_in_place(
         &self,
         offered: &mut Offered,
@@ -303,6 +328,14 @@ impl<R> fmt::Debug for TaskBuilder<'_, R> {
     }
 }
 
+impl<'a, R> TaskBuilder<'a, R> {
+    #[inline]
+    fn retyped<S>(self) -> TaskBuilder<'a, S> {
+        let Self { pool, description, rejection, .. } = self;
+        TaskBuilder { pool, description, rejection, returns: PhantomData }
+    }
+}
+
 impl<'a> TaskBuilder<'a> {
     /// Says that the closure returns a `Result`. An `Err` then counts as [failed](crate::Outcome::Failed), with its
     /// text as the message, as for [`current::fail`](crate::current::fail). A handle or a map still gets the `Result` itself.
@@ -316,14 +349,27 @@ impl<'a> TaskBuilder<'a> {
     /// ```
     #[inline]
     pub fn fallible<T, E: fmt::Display>(self) -> TaskBuilder<'a, Result<T, E>> {
-        let Self { pool, description, rejection, .. } = self;
-        TaskBuilder { pool, description, rejection, returns: PhantomData }
+        self.retyped()
     }
 
     /// As [`ThreadPool::execute_runnable`].
     #[track_caller]
     pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.offer(|| Body::Plain(Closure::new(runnable)), Location::caller())
+        self.offer(unnamed(Body::Plain(Closure::new(runnable)), Location::caller()))
+    }
+
+    #[inline(never)]
+    fn submit_new<T: Send + 'static>(self, task: NewTask<T>, site: Site) -> Result<TaskHandle<T>, Rejected> {
+        let (task, handle) = task.split();
+        self.offer(unnamed(Body::Tracked(task), site)).map(|()| handle)
+    }
+
+    #[inline(never)]
+    fn offer(self, mut offered: Offered) -> Result<(), Rejected> {
+        let Self { pool, description, rejection, .. } = self;
+        description.apply_to(&pool.0, offered.entry());
+        admission::capture_context(&pool.0, &mut offered.entry().attachments);
+        pool.offer_in_place(&mut offered, rejection.as_ref(), NO_CUTOFF)
     }
 }
 
@@ -344,7 +390,7 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     #[track_caller]
     #[inline]
     pub fn execute(self, f: impl FnOnce() -> R + Send + 'static) -> Result<(), Rejected> {
-        self.offer(|| Body::Plain(Closure::from_fn(|| drop(R::record(f())))), Location::caller())
+        self.retyped().offer(unnamed(Body::Plain(Closure::from_fn(|| drop(R::record(f())))), Location::caller()))
     }
 
     /// As [`ThreadPool::submit`].
@@ -354,8 +400,7 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     where
         R: Verdict<T>,
     {
-        let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
-        self.offer(|| body, Location::caller()).map(|()| handle)
+        self.retyped().submit_new(NewTask::new(|| <R as Verdict<T>>::record(f())), Location::caller())
     }
 
     /// Waits for room without blocking the thread, and then executes `f`. No rejection policy applies: it fails only if
@@ -394,16 +439,6 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
         let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
         let admission = self.offer_when_room(body, Location::caller());
         async { admission.await.map(|()| handle) }
-    }
-
-    #[inline(always)]
-    fn offer(self, body: impl FnOnce() -> Body, site: Site) -> Result<(), Rejected> {
-        let Self { pool, description, rejection, .. } = self;
-        // The body is made first, in its place. One that waited for the rest would be copied there.
-        let mut offered = Offered::from(Entry::new(body(), site, Tag::new(NameId::UNNAMED, Priority::Normal)));
-        description.apply_to(&pool.0, offered.entry());
-        admission::capture_context(&pool.0, &mut offered.entry().attachments);
-        pool.offer_in_place(&mut offered, rejection.as_ref(), NO_CUTOFF)
     }
 
     fn offer_when_room(self, body: Body, site: Site) -> impl Future<Output = Result<(), Rejected>> + Send + use<'a, R> {

@@ -1,4 +1,4 @@
-//! Giving a [`ScheduledPool`] a task.
+//! Giving a [`ScheduledPool`] a task. As in `pool::submit`, a method that takes a closure only stores it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -14,7 +14,7 @@ use crate::engine::refusal;
 use crate::label::{RejectAction, RejectReason};
 use crate::pool::{Cutoff, Description, Verdict};
 use crate::raw::{Closure, Runnable};
-use crate::task::{Body, Entry, Rejected, Site, Task, TaskHandle, with_handle};
+use crate::task::{Body, Entry, NewTask, Rejected, Site, Task, TaskHandle};
 
 const NOW: Due = Due::After(Duration::ZERO);
 
@@ -266,7 +266,7 @@ impl<'a> ScheduledTaskBuilder<'a> {
     /// As [`ScheduledPool::execute_runnable`].
     #[track_caller]
     pub fn execute_runnable(self, runnable: impl Runnable) -> Result<(), Rejected> {
-        self.once(Body::Plain(Closure::new(runnable)), Location::caller(), NOW)
+        self.execute_new(Closure::new(runnable), Location::caller())
     }
 }
 
@@ -302,7 +302,12 @@ impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
 
     #[inline(always)]
     fn once_now(self, f: impl FnOnce() -> R + Send + 'static, site: Site) -> Result<(), Rejected> {
-        self.once(Body::Plain(Closure::from_fn(|| drop(R::record(f())))), site, NOW)
+        self.execute_new(Closure::from_fn(|| drop(R::record(f()))), site)
+    }
+
+    #[inline(never)]
+    fn execute_new(self, closure: Closure, site: Site) -> Result<(), Rejected> {
+        self.once(Body::Plain(closure), site, NOW)
     }
 
     #[inline(always)]
@@ -315,13 +320,30 @@ impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
     where
         R: Verdict<T>,
     {
-        let (body, handle) = with_handle(|| <R as Verdict<T>>::record(f()));
-        self.once(body, site, due).map(|()| handle)
+        self.submit_new(NewTask::new(|| <R as Verdict<T>>::record(f())), site, due)
     }
 
+    #[inline(never)]
+    fn submit_new<T: Send + 'static>(self, task: NewTask<T>, site: Site, due: Due) -> Result<TaskHandle<T>, Rejected> {
+        let (task, handle) = task.split();
+        self.once(Body::Tracked(task), site, due).map(|()| handle)
+    }
+
+    #[inline]
     fn repeat(
         self,
         mut f: impl FnMut() -> R + Send + 'static,
+        site: Site,
+        first: First,
+        cadence: Cadence,
+    ) -> Result<PeriodicHandle, ScheduleError> {
+        self.repeat_boxed(Box::new(move || drop(R::record(f()))), site, first, cadence)
+    }
+
+    #[inline(never)]
+    fn repeat_boxed(
+        self,
+        work: Box<dyn FnMut() + Send>,
         site: Site,
         first: First,
         cadence: Cadence,
@@ -330,7 +352,7 @@ impl<R: Verdict<R>> ScheduledTaskBuilder<'_, R> {
             return Err(ScheduleError::ZeroPeriod);
         }
         let Self { pool, description, missed_ticks, after_panic, .. } = self;
-        let (plan, work) = (Plan { cadence, missed_ticks, after_panic }, Box::new(move || drop(R::record(f()))));
+        let plan = Plan { cadence, missed_ticks, after_panic };
         let job = periodic::schedule(&pool.0, work, |body| description.entry(&pool.0, body, site), first, plan);
         Ok(PeriodicHandle::new(job.map_err(|refused| pool.give_back(refused))?, pool.clone()))
     }

@@ -22,7 +22,7 @@ mod tenant;
 mod timeouts;
 
 pub(crate) use attachments::{Attachments, Key, Options, TaskLabel, Ticket};
-pub(crate) use cell::{ClosureCell, with_handle};
+pub(crate) use cell::{ClosureCell, NewTask, with_handle};
 pub(crate) use context::{Context, ContextPropagator};
 pub(crate) use control::{Control, Crash, DropReason, Interest, Position, SlotId, Took, Tracked, Whereabouts};
 pub(crate) use coop::Budget;
