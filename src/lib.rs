@@ -31,6 +31,7 @@
 //! | `testing` | `Builder::build_manual`: a pool with no threads and a clock of its own |
 //! | `cli` | The `glasspool` command, for `cargo install` |
 //! | `metrics-024`, `prometheus-014`, `prometheus-client-026`, `opentelemetry-033` | The metrics, through that version of that crate |
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 
 mod callback;

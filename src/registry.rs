@@ -139,6 +139,14 @@ impl Directory {
 
 impl Registry {
     /// The registry that pools join unless they are given another.
+    ///
+    /// ```
+    /// use glasspool::{Registry, ThreadPool};
+    ///
+    /// let _pool = ThreadPool::single("mail").build()?;
+    /// assert!(Registry::global().snapshot().iter().any(|stats| stats.name == "mail"));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn global() -> &'static Registry {
         static GLOBAL: LazyLock<Registry> = LazyLock::new(Registry::new);
         &GLOBAL
@@ -153,6 +161,8 @@ impl Registry {
     }
 
     /// The statistics of each pool name, in the order of the names.
+    ///
+    /// See [`Registry`] for an example.
     pub fn snapshot(&self) -> Vec<Stats> {
         // Without what only the exporters show, so that a lone pool's equals its own `stats`.
         self.groups().iter().map(|group| Stats { findings: Default::default(), ..group.stats() }).collect()

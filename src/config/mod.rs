@@ -22,6 +22,8 @@ pub(crate) const THREAD_LIMIT: usize = 32_768;
 const LIMITED_NAMES: usize = 32;
 
 /// Where tasks wait for a worker.
+///
+/// See [`Builder::queue`](crate::Builder::queue) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
@@ -35,6 +37,8 @@ pub enum Queue {
 }
 
 /// When a pool grows past its core size.
+///
+/// See [`Builder::growth`](crate::Builder::growth) for an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
@@ -68,6 +72,14 @@ pub enum Growth {
 /// let pool = glasspool::ThreadPool::builder("images").config(config).build()?;
 /// assert_eq!(pool.config().max_threads, 8);
 /// # Ok::<(), glasspool::ConfigError>(())
+/// ```
+///
+/// ```
+/// # #[cfg(feature = "serde")] {
+/// let config: glasspool::Config = toml::from_str("max_threads = 8\nkeep_alive = '1m 30s'")?;
+/// assert_eq!((config.max_threads, config.keep_alive.as_secs()), (8, 90));
+/// # }
+/// # anyhow::Ok(())
 /// ```
 ///
 /// # Ways to write a setting

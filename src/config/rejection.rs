@@ -11,6 +11,8 @@ use crate::{Rejected, ThreadPool};
 ///
 /// After shutdown every built-in policy returns [`Rejected`]; a custom handler is still called.
 ///
+/// See [`Builder::rejection`](crate::Builder::rejection) for an example.
+///
 /// # At a limit by name or key
 ///
 /// A task over a limit on queued tasks is refused as [`Limited`](crate::RejectReason::Limited). So is any task that a

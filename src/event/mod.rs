@@ -23,13 +23,17 @@ pub use subscription::Events;
 /// ```
 /// use glasspool::{EventKind, ThreadPool};
 ///
+/// let (log, lines) = std::sync::mpsc::channel();
 /// let pool = ThreadPool::builder("images")
-///     .observer(|event| {
-///         if let EventKind::TaskRejected { .. } = event.kind() {
-///             eprintln!("{event}");
+///     .observer(move |event| {
+///         if let EventKind::TaskRejected { task, reason, .. } = event.kind() {
+///             _ = log.send(format!("{} rejected {task}: {reason}", event.pool()));
 ///         }
 ///     })
 ///     .build()?;
+/// pool.shutdown();
+/// assert!(pool.task("resize").execute(|| ()).is_err());
+/// assert_eq!(lines.try_recv()?, "images rejected resize: shutdown");
 /// # anyhow::Ok(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]

@@ -15,6 +15,18 @@ use crate::label::FindingCode;
 /// The findings that held in a registry when [`Registry::health`](crate::Registry::health) was called.
 ///
 /// It prints as `ok`, or as a line for each finding, and one more if it is [stale](Self::stale_for).
+///
+/// ```
+/// use glasspool::{Registry, ThreadPool};
+///
+/// let _pool = ThreadPool::single("mail").build()?;
+/// let health = Registry::global().health();
+/// for (pool, finding) in health.findings() {
+///     eprintln!("{pool}: {}", finding.summary);
+/// }
+/// assert!(health.is_healthy() && !health.is_stalled());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Health {
     /// In the order of the names.

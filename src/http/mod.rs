@@ -99,11 +99,18 @@ pub fn pools_router<S: Clone + Send + Sync + 'static>(registry: &Registry) -> Ro
 /// [`Routes::serve`] with the defaults: `/metrics` for anyone, and the page and its data for local requests.
 ///
 /// ```
-/// use glasspool::{Registry, http};
+/// use glasspool::{Registry, ThreadPool, http};
 ///
+/// # fn get(address: std::net::SocketAddr, path: &str, headers: &str) -> std::io::Result<String> {
+/// #     let mut stream = std::net::TcpStream::connect(address)?;
+/// #     std::io::Write::write_all(&mut stream, format!("GET {path} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes())?;
+/// #     std::io::read_to_string(stream)
+/// # }
+/// let _pool = ThreadPool::fixed("images", 2).build()?;
 /// let server = http::serve(Registry::global(), "127.0.0.1:0")?;
-/// println!("http://{}/pools", server.local_addr());
-/// # server.stop();
+/// let metrics = get(server.local_addr(), "/metrics", "Host: localhost")?;
+/// assert!(metrics.contains(r#"glasspool_max_threads{pool="images"} 2"#));
+/// server.stop();
 /// # anyhow::Ok(())
 /// ```
 ///

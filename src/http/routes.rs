@@ -62,6 +62,22 @@ impl Routes {
     /// guarded routes answer every request with status 403 and that reason.
     ///
     /// It is compared in constant time. Basic takes any user name. A request that is not let in gets status 401.
+    ///
+    /// ```
+    /// use glasspool::{Registry, http::Routes};
+    ///
+    /// # fn get(address: std::net::SocketAddr, path: &str, headers: &str) -> std::io::Result<String> {
+    /// #     let mut stream = std::net::TcpStream::connect(address)?;
+    /// #     std::io::Write::write_all(&mut stream, format!("GET {path} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes())?;
+    /// #     std::io::read_to_string(stream)
+    /// # }
+    /// let server = Routes::new(Registry::global()).token("secret").serve("127.0.0.1:0")?;
+    /// let status = |headers| get(server.local_addr(), "/pools.txt", headers).map(|answer| answer[9..12].to_owned());
+    /// assert_eq!(status("Host: shop.example")?, "401");
+    /// assert_eq!(status("Host: shop.example\r\nAuthorization: Bearer secret")?, "200");
+    /// # server.stop();
+    /// # anyhow::Ok(())
+    /// ```
     pub fn token(mut self, token: impl AsRef<str>) -> Self {
         self.access.token = Some(Token::new(token.as_ref()));
         self
@@ -79,8 +95,12 @@ impl Routes {
     /// Without a token [`serve`](Self::serve) fails, and a router answers each change with status 403 and that reason.
     ///
     /// ```
-    /// # let secret = "correct horse";
-    /// let routes = glasspool::http::Routes::new(glasspool::Registry::global()).token(secret).allow_changes();
+    /// use glasspool::{Registry, http::Routes};
+    ///
+    /// let routes = Routes::new(Registry::global()).allow_changes();
+    /// assert!(routes.serve("127.0.0.1:0").is_err());
+    /// routes.token("secret").serve("127.0.0.1:0")?.stop();
+    /// # anyhow::Ok(())
     /// ```
     ///
     /// # The request and its answer
@@ -108,6 +128,8 @@ impl Routes {
     ///
     /// This starts two threads that render the pages, and one for changes if those are allowed. They end when the router
     /// is dropped.
+    ///
+    /// See [`Routes`] for an example.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         metrics_router(&self.registry).merge(self.pools_router())
     }
@@ -153,6 +175,8 @@ impl Routes {
     ///
     /// Idle connections are closed, the longest idle first, once half of them have been idle for 0.5 s. A request with
     /// over 32 KiB of headers gets status 431.
+    ///
+    /// See [`token`](Self::token) for an example.
     ///
     /// # Errors
     ///

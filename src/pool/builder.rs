@@ -43,42 +43,110 @@ impl Builder {
     }
 
     /// Below this many threads, each new task starts one. Default: the number of CPUs, or the maximum if that is lower.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::builder("images").core_threads(2).build()?;
+    /// for _ in 0..10 {
+    ///     pool.submit(|| ())?.join()?;
+    /// }
+    /// assert_eq!(pool.stats().threads, 2);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn core_threads(mut self, n: usize) -> Self {
         self.core_threads = Some(n);
         self
     }
 
     /// The most threads, from 1 to 32,768. Default: the core size, and at least 1.
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// use glasspool::{Queue, ThreadPool};
+    ///
+    /// let pool = ThreadPool::builder("db").core_threads(1).max_threads(2).queue(Queue::Bounded(1)).build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// pool.execute(|| println!("is queued"))?;
+    /// assert_eq!(pool.stats().threads, 1);
+    /// pool.submit(|| println!("finds the queue full, and starts a thread"))?.join()?;
+    /// assert_eq!(pool.stats().threads, 2);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn max_threads(mut self, n: usize) -> Self {
         self.max_threads = Some(n);
         self
     }
 
     /// How long a thread above the core size may idle before it exits. Default: 60 s.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use glasspool::{EventKind, ThreadPool};
+    ///
+    /// let pool = ThreadPool::fixed("rare", 1).keep_alive(Duration::from_millis(1)).core_timeout(true).build()?;
+    /// let mut events = pool.subscribe(64);
+    /// pool.submit(|| ())?.join()?;
+    /// assert!(events.any(|event| matches!(event.kind(), EventKind::WorkerExited { .. })));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
         self.spec.config.keep_alive = keep_alive;
         self
     }
 
     /// Whether core threads exit after the keep-alive too. Default: no.
+    ///
+    /// See [`keep_alive`](Self::keep_alive) for an example.
     pub fn core_timeout(mut self, allow: bool) -> Self {
         self.spec.config.core_timeout = allow;
         self
     }
 
     /// Where tasks wait. Default: `Bounded(1024)`.
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// use glasspool::{Queue, RejectReason, ThreadPool};
+    ///
+    /// let pool = ThreadPool::fixed("api", 1).queue(Queue::Bounded(1)).build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// pool.execute(|| println!("fills the queue"))?;
+    /// assert_eq!(pool.execute(|| ()).unwrap_err().reason(), RejectReason::Saturated);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn queue(mut self, queue: Queue) -> Self {
         self.spec.config.queue = queue;
         self
     }
 
     /// When the pool grows past its core size. Default: when the queue is full.
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// use glasspool::{Growth, ThreadPool};
+    ///
+    /// let pool = ThreadPool::builder("db").core_threads(1).max_threads(8).growth(Growth::BeforeQueueing).build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// pool.submit(|| println!("starts a thread, though the queue has room"))?.join()?;
+    /// assert_eq!(pool.stats().threads, 2);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn growth(mut self, growth: Growth) -> Self {
         self.spec.config.growth = growth;
         self
     }
 
     /// What happens to a task that cannot be taken. Default: `Abort`.
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// use std::thread;
+    /// use glasspool::{Queue, Rejection, ThreadPool};
+    ///
+    /// let pool = ThreadPool::fixed("import", 1).queue(Queue::Handoff).rejection(Rejection::CallerRuns).build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// assert_eq!(pool.submit(|| thread::current().id())?.join()?, thread::current().id());
+    /// # anyhow::Ok(())
+    /// ```
     pub fn rejection(mut self, rejection: Rejection) -> Self {
         self.spec.config.rejection = rejection;
         self
@@ -91,6 +159,18 @@ impl Builder {
     ///
     /// The thread `{pool}-watchdog` drops expired closures and calls the observers for them. A destructor or observer
     /// that blocks there delays the pool's other timeouts.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use glasspool::{JoinError, ThreadPool};
+    ///
+    /// let pool = ThreadPool::single("api").queue_timeout(Duration::from_millis(1)).build()?;
+    /// // This task has a timeout of its own, and keeps the only worker busy.
+    /// let (_release, gate) = std::sync::mpsc::channel::<()>();
+    /// pool.task("export").queue_timeout(Duration::from_secs(600)).execute(move || _ = gate.recv())?;
+    /// assert_eq!(pool.submit(|| ())?.join(), Err(JoinError::Expired));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn queue_timeout(mut self, timeout: Duration) -> Self {
         self.spec.config.queue_timeout = Some(timeout);
         self
@@ -100,8 +180,12 @@ impl Builder {
     /// in the queue's capacity, and take no worker.
     ///
     /// ```
-    /// let pool = glasspool::ThreadPool::fixed("api", 8).limit_running("report", 2).limit_queued("report", 20).build()?;
-    /// pool.task("report").execute(|| println!("at most two of these at once"))?;
+    /// let pool = glasspool::ThreadPool::fixed("api", 8).limit_running("report", 1).build()?;
+    /// let (_release, gate) = std::sync::mpsc::channel::<()>();
+    /// pool.task("report").execute(move || _ = gate.recv())?;
+    /// let second = pool.task("report").submit(|| ())?;
+    /// pool.task("search").submit(|| ())?.join()?;
+    /// assert!(!second.is_finished());
     /// # anyhow::Ok(())
     /// ```
     pub fn limit_running(mut self, task: impl Into<String>, n: usize) -> Self {
@@ -111,6 +195,18 @@ impl Builder {
 
     /// Lets at most `n` tasks named `task` wait to start. One more meets the rejection policy, as
     /// [`Limited`](crate::RejectReason::Limited).
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// use glasspool::{RejectReason, ThreadPool};
+    ///
+    /// let pool = ThreadPool::single("api").limit_queued("report", 1).build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// pool.task("report").execute(|| ())?;
+    /// assert_eq!(pool.task("report").execute(|| ()).unwrap_err().reason(), RejectReason::Limited);
+    /// assert!(pool.task("search").execute(|| ()).is_ok());
+    /// # anyhow::Ok(())
+    /// ```
     pub fn limit_queued(mut self, task: impl Into<String>, n: usize) -> Self {
         self.spec.config.limit_queued.insert(task.into(), n);
         self
@@ -118,6 +214,15 @@ impl Builder {
 
     /// Lets at most `n` tasks of one [key](crate::TaskBuilder::key) wait to start, so that a stuck key cannot fill the
     /// queue. One more meets the rejection policy, as [`Limited`](crate::RejectReason::Limited).
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// let pool = glasspool::ThreadPool::single("ledger").limit_queued_per_key(1).build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// let deposit = |account: u64| pool.task("deposit").key(account).execute(|| ());
+    /// assert_eq!([deposit(1).is_ok(), deposit(1).is_ok(), deposit(2).is_ok()], [true, false, true]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn limit_queued_per_key(mut self, n: usize) -> Self {
         self.spec.config.limit_queued_per_key = Some(n);
         self
@@ -125,6 +230,16 @@ impl Builder {
 
     /// Runs at most `n` tasks of one [tenant](crate::TaskBuilder::tenant) at once, so that a tenant whose tasks hang cannot
     /// take every worker. Tasks with no tenant are not limited.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("reports", 8).limit_running_per_tenant(1).build()?;
+    /// let (_release, gate) = std::sync::mpsc::channel::<()>();
+    /// pool.task("render").tenant("acme").execute(move || _ = gate.recv())?;
+    /// let second = pool.task("render").tenant("acme").submit(|| ())?;
+    /// pool.task("render").tenant("globex").submit(|| ())?.join()?;
+    /// assert!(!second.is_finished());
+    /// # anyhow::Ok(())
+    /// ```
     pub fn limit_running_per_tenant(mut self, n: usize) -> Self {
         self.spec.config.limit_running_per_tenant = Some(n);
         self
@@ -148,9 +263,11 @@ impl Builder {
     ///
     /// ```
     /// let pool = glasspool::ThreadPool::fixed("api", 8).shed_load(true).build()?;
-    /// if let Err(refused) = pool.execute(|| println!("served")) {
-    ///     println!("503, retry after {:?}", refused.retry_after());
-    /// }
+    /// let (status, retry_after) = match pool.execute(|| println!("served")) {
+    ///     Ok(()) => (202, None),
+    ///     Err(rejected) => (503, rejected.retry_after()),
+    /// };
+    /// assert_eq!((status, retry_after, pool.stats().is_shedding), (202, None, false));
     /// # anyhow::Ok(())
     /// ```
     pub fn shed_load(mut self, yes: bool) -> Self {
@@ -161,6 +278,8 @@ impl Builder {
     /// Takes the settings that `config` gives: those that its file named, and those that differ from their defaults. The
     /// rest stay as a preset or an earlier call left them. Limits are taken by task name. A live pool's
     /// [`config`](ThreadPool::config) gives every setting.
+    ///
+    /// See [`Config`] for an example.
     pub fn config(mut self, config: Config) -> Self {
         (self.core_threads, self.max_threads) = config.sizes_over(self.core_threads, self.max_threads);
         self.spec.config = config.laid_over(self.spec.config);

@@ -29,16 +29,43 @@ macro_rules! inspection_methods {
             }
 
             /// The metrics of this pool alone, whatever shares its name.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// pool.submit(|| ())?.join()?;
+            /// let stats = pool.stats();
+            /// assert_eq!((stats.accepted, stats.succeeded, stats.queued), (1, 1, 0));
+            /// # anyhow::Ok(())
+            /// ```
             pub fn stats(&self) -> $crate::Stats {
                 $crate::engine::snapshot::stats(&self.0)
             }
 
             /// Up to `limit` of the tasks that wait to start, oldest first.
+            ///
+            /// ```
+            #[doc = $crate::pool::occupy_a_worker!($pool)]
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// let _busy = occupy_a_worker(&pool);
+            /// pool.task("send").execute(|| ())?;
+            /// let oldest = &pool.queued_tasks(10)[0];
+            /// println!("from {}, queued for {:?}", oldest.call_site, oldest.age);
+            /// assert_eq!(oldest.name, "send");
+            /// # anyhow::Ok(())
+            /// ```
             pub fn queued_tasks(&self, limit: usize) -> Vec<$crate::TaskInfo> {
                 $crate::engine::snapshot::queued_tasks(&self.0, limit)
             }
 
             /// The running tasks, oldest first.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// let same_pool = pool.clone();
+            /// let running = pool.task("inspect").submit(move || same_pool.running_tasks())?.join()?;
+            /// assert_eq!((&*running[0].name, running[0].thread.as_deref()), ("inspect", Some("mail-1")));
+            /// # anyhow::Ok(())
+            /// ```
             pub fn running_tasks(&self) -> Vec<$crate::TaskInfo> {
                 $crate::engine::snapshot::running_tasks(&self.0)
             }
@@ -49,11 +76,15 @@ macro_rules! inspection_methods {
             /// [`sample_computing`](crate::Config::sample_computing) is on. It is empty without the feature `stacks`, and
             /// outside Linux on x86-64. Naming the frames reads the program's file, so it **blocks** for some milliseconds,
             /// and longer for a large program.
+            ///
+            /// See [`Stack`](crate::Stack) for an example.
             pub fn stacks(&self) -> Vec<$crate::Stack> {
                 $crate::monitor::worker_stacks(&self.0)
             }
 
             /// Subscribes to every event from now on. Up to `capacity` wait to be read; more are dropped and counted.
+            ///
+            /// See [`Events`](crate::Events) for an example.
             pub fn subscribe(&self, capacity: usize) -> $crate::Events {
                 self.0.events.subscribe(capacity)
             }
@@ -64,6 +95,13 @@ macro_rules! inspection_methods {
             ///
             /// A repeat within 5 s is folded into the earlier event, so a storm leaves what led up to it in place.
             /// Nothing is folded across a change of state or settings, or past 12 other events.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// pool.shutdown();
+            /// assert_eq!(pool.recent_events()[0].event.to_string(), "[mail #0] state running -> shutdown");
+            /// # anyhow::Ok(())
+            /// ```
             pub fn recent_events(&self) -> Vec<$crate::RecordedEvent> {
                 self.0.events.recent()
             }
@@ -71,11 +109,20 @@ macro_rules! inspection_methods {
             /// The stretches in which the pool had a finding or lost work: the last sixteen, oldest first, with the open one.
             ///
             /// The monitor keeps them with nobody looking. The call only reads.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// let rejected: u64 = pool.episodes().iter().flat_map(|episode| &episode.lost).map(|lost| lost.rejected).sum();
+            /// assert_eq!(rejected, 0);
+            /// # anyhow::Ok(())
+            /// ```
             pub fn episodes(&self) -> Vec<$crate::Episode> {
                 $crate::monitor::episodes(&self.0)
             }
 
             /// The pool as it was each time it began to turn work away: the last eight times, oldest first.
+            ///
+            /// See [`Incident`](crate::Incident) for an example.
             pub fn incidents(&self) -> Vec<$crate::Incident> {
                 self.0.incidents.list()
             }
@@ -96,15 +143,19 @@ impl ThreadPool {
     /// use std::time::Duration;
     /// use glasspool::{FindingCode, ThreadPool, current};
     ///
-    /// let pool = ThreadPool::fixed("mail", 2).stuck_after(Duration::from_millis(10)).build()?;
+    /// let pool = ThreadPool::fixed("mail", 2).stuck_after(Duration::from_millis(1)).build()?;
     /// assert!(pool.diagnose().is_empty());
     ///
     /// pool.task("send").execute(|| _ = current::sleep(Duration::MAX))?;
-    /// std::thread::sleep(Duration::from_millis(20));
-    /// for finding in pool.diagnose() {
-    ///     println!("{finding}");
-    ///     assert_eq!((finding.code, &*finding.culprits[0].name), (FindingCode::StuckTask, "send"));
-    /// }
+    /// # let began = std::time::Instant::now();
+    /// let stuck = loop {
+    ///     if let Some(finding) = pool.diagnose().into_iter().find(|finding| finding.code == FindingCode::StuckTask) {
+    ///         break finding;
+    ///     }
+    /// #   assert!(began.elapsed().as_secs() < 120);
+    /// };
+    /// println!("{stuck}");
+    /// assert_eq!(stuck.culprits[0].name, "send");
     /// # pool.shutdown_now();
     /// # anyhow::Ok(())
     /// ```

@@ -50,12 +50,27 @@ impl Driver {
     }
 
     /// Runs the task that is next. `false` if none can start.
+    ///
+    /// ```
+    /// let (pool, driver) = glasspool::ThreadPool::fixed("db", 2).build_manual()?;
+    /// let (first, second) = (pool.submit(|| 1)?, pool.submit(|| 2)?);
+    /// assert!(driver.run_one());
+    /// assert!(first.is_finished() && !second.is_finished());
+    /// # anyhow::Ok(())
+    /// ```
     pub fn run_one(&self) -> bool {
         manual::run_one(&self.0)
     }
 
     /// Runs tasks until none can start, and says how many it ran. The clock moves only if they
     /// [sleep](crate::current::sleep), so this never returns for a periodic job that sleeps through its whole period.
+    ///
+    /// ```
+    /// let (pool, driver) = glasspool::ThreadPool::fixed("db", 2).build_manual()?;
+    /// (0..5).try_for_each(|_| pool.execute(|| ()))?;
+    /// assert_eq!(driver.run_until_idle(), 5);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn run_until_idle(&self) -> usize {
         std::iter::from_fn(|| self.run_one().then_some(())).count()
     }
@@ -77,11 +92,30 @@ impl Driver {
     /// Moves the clock on. Timeouts, deadlines and keep-alives pass at their own times, and a
     /// [`ScheduledPool`](crate::ScheduledPool) runs each task as it falls due. A [`ThreadPool`](crate::ThreadPool)'s tasks
     /// go on waiting.
+    ///
+    /// ```
+    /// let hour = std::time::Duration::from_secs(3600);
+    /// let (pool, driver) = glasspool::ScheduledPool::builder("jobs", 1).build_manual()?;
+    /// let sweeper = pool.schedule_at_fixed_rate(hour, hour, || ())?;
+    /// driver.advance(24 * hour);
+    /// assert_eq!((sweeper.runs(), driver.elapsed()), (24, 24 * hour));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn advance(&self, by: Duration) {
         manual::advance(&self.0, by);
     }
 
     /// Sets the wall clock, by which calendar jobs run, as an administrator would. It begins at the real time.
+    ///
+    /// ```
+    /// use std::time::{Duration, UNIX_EPOCH};
+    ///
+    /// let (_pool, driver) = glasspool::ScheduledPool::builder("jobs", 1).build_manual()?;
+    /// driver.set_wall_clock(UNIX_EPOCH + Duration::from_secs(1_800_000_000));
+    /// driver.advance(Duration::from_secs(60));
+    /// assert_eq!(driver.wall_clock().duration_since(UNIX_EPOCH)?.as_secs(), 1_800_000_060);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn set_wall_clock(&self, to: SystemTime) {
         manual::set_wall_clock(&self.0, to);
     }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod builder;
+mod examples;
 mod fallible;
 mod inspect;
 mod invoke;
@@ -18,6 +19,7 @@ mod submit;
 use std::sync::{Arc, Weak};
 
 pub use builder::Builder;
+pub(crate) use examples::{example_pool, occupy_a_worker};
 pub use fallible::Verdict;
 pub(crate) use inspect::inspection_methods;
 pub(crate) use invoke::{Cutoff, invoke_all, invoke_any};
@@ -57,6 +59,15 @@ use crate::config::{Config, ConfigError, Queue, THREAD_LIMIT};
 pub struct ThreadPool(pub(crate) Arc<EngineOwner>);
 
 /// A reference that does not keep a [`ThreadPool`] running: for its own observers, handlers and tasks.
+///
+/// ```
+/// let pool = glasspool::ThreadPool::single("mail").build()?;
+/// let weak = pool.downgrade();
+/// assert!(weak.upgrade().is_some());
+/// drop(pool);
+/// assert!(weak.upgrade().is_none());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct WeakPool(Weak<EngineOwner>);
 
@@ -71,21 +82,58 @@ impl ThreadPool {
     /// Starts to build a pool: by default a thread per CPU, and a queue of 1,024.
     ///
     /// The name labels its metrics and threads. It has 1 to 128 bytes, and no control character or backslash.
+    ///
+    /// ```
+    /// use glasspool::{Queue, ThreadPool};
+    ///
+    /// let pool = ThreadPool::builder("images").max_threads(8).build()?;
+    /// assert_eq!((pool.config().max_threads, pool.config().queue), (8, Queue::Bounded(1024)));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn builder(name: impl Into<String>) -> Builder {
         Builder::new(name.into())
     }
 
     /// A pool of `threads` threads with an unbounded queue.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("maths", 2).build()?;
+    /// let squares = (1..=100).map(|n| pool.submit(move || n * n)).collect::<Result<Vec<_>, _>>()?;
+    /// let sum: u32 = squares.into_iter().map(|square| square.join()).sum::<Result<_, _>>()?;
+    /// assert_eq!((sum, pool.stats().largest_threads), (338_350, 2));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn fixed(name: impl Into<String>, threads: usize) -> Builder {
         Self::builder(name).core_threads(threads).max_threads(threads).queue(Queue::Unbounded)
     }
 
     /// One thread with an unbounded queue. Tasks run in order, even across a panic, and it cannot be resized.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::single("journal").build()?;
+    /// let (journal, written) = std::sync::mpsc::channel();
+    /// for line in ["first", "second", "third"] {
+    ///     let journal = journal.clone();
+    ///     pool.execute(move || journal.send(line).unwrap())?;
+    /// }
+    /// assert_eq!(written.iter().take(3).collect::<Vec<_>>(), ["first", "second", "third"]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn single(name: impl Into<String>) -> Builder {
         Self::fixed(name, 1).keep_single()
     }
 
     /// A pool that starts a thread whenever none is idle, and retires each after 60 idle seconds.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::cached("connections").build()?;
+    /// let (sender, receiver) = std::sync::mpsc::channel();
+    /// let reader = pool.submit(move || receiver.recv())?;
+    /// // The first thread is blocked, so this task gets another.
+    /// pool.execute(move || sender.send("hello").unwrap())?;
+    /// assert_eq!(reader.join()??, "hello");
+    /// # anyhow::Ok(())
+    /// ```
     pub fn cached(name: impl Into<String>) -> Builder {
         Self::builder(name).core_threads(0).max_threads(THREAD_LIMIT).queue(Queue::Handoff)
     }

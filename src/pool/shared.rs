@@ -35,6 +35,13 @@ macro_rules! pool_methods {
             ///
             /// When `timeout` has passed, those not finished are [interrupted](crate::TaskHandle::interrupt) and give
             /// [`TimedOut`](crate::InvokeError::TimedOut).
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// let results = pool.invoke_all(["ann", "bob"].map(|name| move || name.to_uppercase()), std::time::Duration::MAX);
+            /// assert_eq!(results.into_iter().collect::<Result<Vec<_>, _>>()?, ["ANN", "BOB"]);
+            /// # anyhow::Ok(())
+            /// ```
             #[track_caller]
             pub fn invoke_all<T: Send + 'static>(
                 &self,
@@ -49,6 +56,8 @@ macro_rules! pool_methods {
             ///
             /// If none does within `timeout`, the error says what became of each. A wait for room under `Block` ends at
             /// the first success, and a task that this thread is running under `CallerRuns` is interrupted by it.
+            ///
+            /// See [`InvokeAnyError`](crate::InvokeAnyError) for an example.
             #[track_caller]
             pub fn invoke_any<T: Send + 'static, E: Send + 'static>(
                 &self,
@@ -65,6 +74,13 @@ macro_rules! pool_methods {
             }
 
             /// Starts the missing core threads, and says how many it started.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// assert_eq!(pool.prestart_all_core_threads(), 1);
+            /// assert!(!pool.prestart_core_thread());
+            /// # anyhow::Ok(())
+            /// ```
             pub fn prestart_all_core_threads(&self) -> usize {
                 // Bounded, since threads with a short keep-alive can retire as fast as they start.
                 (0..self.0.config().core_threads).take_while(|_| self.prestart_core_thread()).count()
@@ -81,11 +97,28 @@ macro_rules! pool_methods {
         /// # Waiting and stopping
         impl $pool {
             /// Blocks until there has been a moment with no task queued or running. Tasks not yet due do not count.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// (0..10).try_for_each(|n| pool.execute(move || println!("letter {n}")))?;
+            /// pool.wait_idle(std::time::Duration::from_secs(60))?;
+            /// assert_eq!((pool.stats().succeeded, pool.is_shutdown()), (10, false));
+            /// # anyhow::Ok(())
+            /// ```
             pub fn wait_idle(&self, timeout: std::time::Duration) -> Result<(), $crate::WaitError> {
                 $crate::engine::waits::wait_idle(&self.0, timeout)
             }
 
             /// Stops taking tasks, and lets those already taken run. It does not wait for them.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// let taken = pool.submit(|| "sent")?;
+            /// pool.shutdown();
+            /// assert!(pool.is_shutdown() && pool.execute(|| ()).is_err());
+            /// assert_eq!(taken.join()?, "sent");
+            /// # anyhow::Ok(())
+            /// ```
             pub fn shutdown(&self) {
                 $crate::engine::shutdown::shutdown(&self.0);
             }
@@ -95,6 +128,16 @@ macro_rules! pool_methods {
             ///
             /// Their handles resolve to [`Drained`](crate::JoinError::Drained) at once. A task of a
             /// [scope](crate::ThreadPool::scope) does nothing if it is run after that scope has ended.
+            ///
+            /// ```
+            #[doc = $crate::pool::occupy_a_worker!($pool)]
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// let _busy = occupy_a_worker(&pool);
+            /// let queued = pool.task("send").submit(|| ())?;
+            /// assert_eq!(pool.shutdown_now()[0].name(), "send");
+            /// assert_eq!(queued.join(), Err(glasspool::JoinError::Drained));
+            /// # anyhow::Ok(())
+            /// ```
             pub fn shutdown_now(&self) -> Vec<$crate::Task> {
                 $crate::engine::shutdown::shutdown_now(&self.0)
             }
@@ -102,6 +145,15 @@ macro_rules! pool_methods {
             /// Blocks until the pool has terminated and its threads have exited, thread-local destructors and all.
             ///
             /// It does not shut the pool down. Once the pool has terminated, the threads get at least 100 ms to exit.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// pool.execute(|| println!("sent"))?;
+            /// pool.shutdown();
+            /// pool.await_termination(std::time::Duration::from_secs(60))?;
+            /// assert!(pool.is_terminated());
+            /// # anyhow::Ok(())
+            /// ```
             pub fn await_termination(&self, timeout: std::time::Duration) -> Result<(), $crate::WaitError> {
                 $crate::engine::waits::await_termination(&self.0, timeout)
             }
@@ -118,6 +170,15 @@ macro_rules! pool_methods {
             ///
             /// It begins when it is first polled, and from then on goes on even if the future is dropped. One more thread
             /// keeps the time. Only if that cannot be started does the poll block.
+            ///
+            /// ```
+            /// # futures_lite::future::block_on(async {
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// pool.execute(|| println!("sent"))?;
+            /// pool.shutdown_gracefully(std::time::Duration::from_secs(60)).await?;
+            /// assert_eq!(pool.stats().succeeded, 1);
+            /// # anyhow::Ok(()) }).unwrap();
+            /// ```
             pub fn shutdown_gracefully(
                 &self,
                 grace: std::time::Duration,
@@ -126,6 +187,15 @@ macro_rules! pool_methods {
             }
 
             /// Resolves when the pool has terminated, on any runtime. It does not keep the pool running.
+            ///
+            /// ```
+            /// # futures_lite::future::block_on(async {
+            #[doc = $crate::pool::example_pool!($pool)]
+            /// pool.shutdown();
+            /// pool.terminated().await;
+            /// assert_eq!(pool.state(), glasspool::RunState::Terminated);
+            /// # anyhow::Ok(()) }).unwrap();
+            /// ```
             pub fn terminated(&self) -> impl Future<Output = ()> + Send + 'static + use<> {
                 $crate::engine::waits::terminated(self.0.0.clone())
             }

@@ -6,12 +6,23 @@ macro_rules! builder_methods {
         /// # Threads, hooks and metrics
         impl $builder {
             /// Interrupts each task that runs this long. The time is kept by one more thread, started on first use.
+            ///
+            /// ```
+            /// use std::time::Duration;
+            ///
+            #[doc = $crate::pool::example_pool!($pool, ".run_timeout(Duration::from_millis(1))")]
+            /// assert!(pool.submit(|| glasspool::current::sleep(Duration::MAX))?.join()?.is_err());
+            /// assert_eq!(pool.stats().interrupted, 1);
+            /// # anyhow::Ok(())
+            /// ```
             pub fn run_timeout(mut self, timeout: std::time::Duration) -> Self {
                 self.spec.config.run_timeout = Some(timeout);
                 self
             }
 
             /// How long a task may run before the diagnosis calls it stuck. Default: 60 s.
+            ///
+            /// See [`ThreadPool::diagnose`](crate::ThreadPool::diagnose) for an example.
             pub fn stuck_after(mut self, limit: std::time::Duration) -> Self {
                 self.spec.config.stuck_after = limit;
                 self
@@ -70,6 +81,12 @@ macro_rules! builder_methods {
             }
 
             /// Exports the series of these task names from the start, so that the first increase is not missed.
+            ///
+            /// ```
+            #[doc = $crate::pool::example_pool!($pool, r#".task_names(["send", "bounce"])"#)]
+            /// assert_eq!(pool.stats().task("bounce").unwrap().accepted, 0);
+            /// # anyhow::Ok(())
+            /// ```
             pub fn task_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
                 self.spec.task_names.extend(names.into_iter().map(Into::into));
                 self
@@ -85,6 +102,15 @@ macro_rules! builder_methods {
             /// worker, the pool retries, at intervals that grow to a second. Queued tasks end as
             /// [`Drained`](crate::JoinError::Drained) only if the thread that retries cannot start either, or if starts
             /// still fail after shutdown. The same holds with a [start hook](Self::on_worker_start).
+            ///
+            /// ```
+            /// let rename = |worker: glasspool::WorkerThread| {
+            ///     worker.builder().name(format!("shop-{}", worker.name())).spawn(|| worker.run())
+            /// };
+            #[doc = $crate::pool::example_pool!($pool, ".thread_factory(rename)")]
+            /// assert_eq!(pool.submit(std::thread::current)?.join()?.name(), Some("shop-mail-1"));
+            /// # anyhow::Ok(())
+            /// ```
             pub fn thread_factory(
                 mut self,
                 f: impl Fn($crate::WorkerThread) -> std::io::Result<$crate::sync::JoinHandle<()>> + Send + Sync + 'static,
@@ -97,6 +123,14 @@ macro_rules! builder_methods {
             ///
             /// Nobody waits for it: the task is queued, and goes to whichever worker is ready first. An error or a panic counts
             /// as a failed start, and the pool leaves the hook alone for a time that doubles from 10 ms to 1 s.
+            ///
+            /// ```
+            /// thread_local!(static PORT: std::cell::Cell<u16> = 0.into());
+            ///
+            #[doc = $crate::pool::example_pool!($pool, r#".on_worker_start(|| "25".parse().map(|port| PORT.set(port)))"#)]
+            /// assert_eq!(pool.submit(|| PORT.get())?.join()?, 25);
+            /// # anyhow::Ok(())
+            /// ```
             pub fn on_worker_start<E: std::fmt::Display>(
                 mut self,
                 f: impl Fn() -> Result<(), E> + Send + Sync + 'static,
@@ -107,6 +141,15 @@ macro_rules! builder_methods {
 
             /// Adds a function that runs on each worker after its last task, if all its start hooks succeeded. The last
             /// added runs first, and all have run by the time that the pool has terminated.
+            ///
+            /// ```
+            /// let (sender, log) = std::sync::mpsc::channel();
+            #[doc = $crate::pool::example_pool!($pool, r#".on_worker_stop(move || _ = sender.send("disconnected"))"#)]
+            /// pool.submit(|| ())?.join()?;
+            /// pool.shutdown();
+            /// assert_eq!(log.recv()?, "disconnected");
+            /// # anyhow::Ok(())
+            /// ```
             pub fn on_worker_stop(mut self, f: impl Fn() + Send + Sync + 'static) -> Self {
                 self.spec.threads.on_stop.push(Box::new(f));
                 self
@@ -115,6 +158,14 @@ macro_rules! builder_methods {
             /// Runs the tasks and the worker hooks in the context of this tokio runtime, as `spawn_blocking` does, so that
             /// they can call `tokio::spawn` and `Handle::current`. A task that its caller runs, under
             /// [`CallerRuns`](crate::Rejection::CallerRuns), is in that context too.
+            ///
+            /// ```
+            /// let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+            #[doc = $crate::pool::example_pool!($pool, ".tokio_handle(runtime.handle().clone())")]
+            /// let spawned = pool.submit(|| tokio::spawn(async { 42 }))?.join()?;
+            /// assert_eq!(runtime.block_on(spawned)?, 42);
+            /// # anyhow::Ok(())
+            /// ```
             #[cfg(feature = "tokio")]
             pub fn tokio_handle(mut self, handle: tokio::runtime::Handle) -> Self {
                 self.runtime.handle = Some(handle);
@@ -125,6 +176,8 @@ macro_rules! builder_methods {
             ///
             /// It delays that thread, so keep it short. It may call the pool. Its panics are counted and go no further.
             /// Events that it causes reach the observers too, up to 8 calls deep. Deeper ones count as dropped.
+            ///
+            /// See [`Event`](crate::Event) for an example.
             pub fn observer(mut self, f: impl Fn(&$crate::Event) + Send + Sync + 'static) -> Self {
                 self.spec.observers.push(Box::new(f));
                 self
@@ -136,6 +189,21 @@ macro_rules! builder_methods {
             /// returns is dropped when the task has ended. Periodic jobs carry no context.
             ///
             /// Entering it counts as run time, and a task that never runs does not enter it.
+            ///
+            /// ```
+            /// thread_local!(static REQUEST: std::cell::Cell<u64> = 0.into());
+            ///
+            /// struct Leave(u64);
+            ///
+            /// impl Drop for Leave {
+            ///     fn drop(&mut self) { REQUEST.set(self.0) }
+            /// }
+            ///
+            #[doc = $crate::pool::example_pool!($pool, ".context(|| REQUEST.get(), |id| Leave(REQUEST.replace(id)))")]
+            /// REQUEST.set(81);
+            /// assert_eq!(pool.submit(|| REQUEST.get())?.join()?, 81);
+            /// # anyhow::Ok(())
+            /// ```
             pub fn context<C: Send + 'static, G: 'static>(
                 mut self,
                 capture: impl Fn() -> C + Send + Sync + 'static,
@@ -146,12 +214,22 @@ macro_rules! builder_methods {
             }
 
             /// Adds a function that runs once, in the state [`Tidying`](crate::RunState::Tidying).
+            ///
+            /// ```
+            /// let (sender, log) = std::sync::mpsc::channel();
+            #[doc = $crate::pool::example_pool!($pool, r#".on_terminated(move || _ = sender.send("flushed"))"#)]
+            /// pool.shutdown();
+            /// assert_eq!(log.recv()?, "flushed");
+            /// # anyhow::Ok(())
+            /// ```
             pub fn on_terminated(mut self, f: impl FnOnce() + Send + 'static) -> Self {
                 self.spec.on_terminated.push(Box::new(f));
                 self
             }
 
             /// The registry that exports the pool. Default: [`Registry::global`](crate::Registry::global).
+            ///
+            /// See [`Registry`](crate::Registry) for an example.
             pub fn registry(mut self, registry: &$crate::Registry) -> Self {
                 self.registry = Some(registry.clone());
                 self
@@ -162,6 +240,8 @@ macro_rules! builder_methods {
             ///
             /// It is in no registry unless it was given one, the monitor does not watch it, and the process does not wait for
             /// it. A thread factory is not called. The other hooks run on the thread that drives.
+            ///
+            /// See [`Driver`](crate::Driver) for an example.
             #[cfg(feature = "testing")]
             pub fn build_manual(mut self) -> Result<($pool, $crate::Driver), $crate::ConfigError> {
                 let runtime = self.runtime.clone();

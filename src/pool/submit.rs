@@ -97,6 +97,14 @@ impl ThreadPool {
     /// Runs `f` on the pool. A closure of up to 32 bytes needs no allocation of its own.
     ///
     /// If it panics, the panic is counted and reported, and its worker is replaced.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("mail", 2).build()?;
+    /// let (outbox, sent) = std::sync::mpsc::channel();
+    /// pool.execute(move || outbox.send("hello").unwrap())?;
+    /// assert_eq!(sent.recv()?, "hello");
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     #[inline]
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
@@ -104,6 +112,13 @@ impl ThreadPool {
     }
 
     /// Runs `f` on the pool, and gives a handle to its result or its panic.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("maths", 2).build()?;
+    /// let sum = pool.submit(|| (1..=100).sum::<u32>())?;
+    /// assert_eq!(sum.join()?, 5050);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     #[inline]
     pub fn submit<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> Result<TaskHandle<T>, Rejected> {
@@ -111,18 +126,43 @@ impl ThreadPool {
     }
 
     /// Like [`execute`](Self::execute), for a task whose data can be got back if it does not run.
+    ///
+    /// See [`Runnable`] for an example.
     #[track_caller]
     pub fn execute_runnable(&self, runnable: impl Runnable) -> Result<(), Rejected> {
         self.offer_new(unnamed(Body::Plain(Closure::new(runnable)), Location::caller()))
     }
 
     /// Offers a rejected or drained task again, with its name, call site, options and context.
+    ///
+    /// ```
+    /// use glasspool::ThreadPool;
+    ///
+    /// let (old, new) = (ThreadPool::single("old").build()?, ThreadPool::single("new").build()?);
+    /// old.shutdown();
+    /// let rejected = old.task("send").execute(|| println!("sent")).unwrap_err();
+    /// new.execute_task(rejected.into_task())?;
+    /// assert_eq!(new.stats().task("send").unwrap().accepted, 1);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
         self.offer(task.into_entry(self.0.names()), None, NO_CUTOFF)
     }
 
     /// Like [`execute`](Self::execute), but waits for room without blocking the thread, instead of meeting the
     /// rejection policy. See [`TaskBuilder::execute_when_room`].
+    ///
+    /// ```
+    /// # futures_lite::future::block_on(async {
+    /// use glasspool::{Queue, ThreadPool};
+    ///
+    /// let pool = ThreadPool::fixed("import", 1).queue(Queue::Bounded(2)).build()?;
+    /// for row in 0..100 {
+    ///     pool.execute_when_room(move || println!("row {row}")).await?;
+    /// }
+    /// assert_eq!((pool.stats().accepted, pool.stats().rejected), (100, 0));
+    /// # anyhow::Ok(()) }).unwrap();
+    /// ```
     #[track_caller]
     pub fn execute_when_room(
         &self,
@@ -133,6 +173,8 @@ impl ThreadPool {
 
     /// Like [`submit`](Self::submit), but waits for room without blocking the thread, instead of meeting the rejection
     /// policy. See [`TaskBuilder::execute_when_room`].
+    ///
+    /// See [`TaskBuilder::submit_when_room`] for an example.
     #[track_caller]
     pub fn submit_when_room<T: Send + 'static>(
         &self,
@@ -145,6 +187,13 @@ impl ThreadPool {
     ///
     /// Name the kind of work, never the instance: past 32 names in a pool, the rest count as `_other`. So does a name
     /// that a pool could not have.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("images", 2).build()?;
+    /// pool.task("resize").submit(|| 1024 / 8)?.join()?;
+    /// assert_eq!(pool.stats().task("resize").unwrap().run_time.count(), 1);
+    /// # anyhow::Ok(())
+    /// ```
     #[inline]
     pub fn task(&self, name: impl Into<Cow<'static, str>>) -> TaskBuilder<'_> {
         self.describe(Description::named(name.into()))
@@ -199,6 +248,19 @@ impl ThreadPool {
 macro_rules! task_options {
     () => {
         /// Where it goes in the queue. Default: `Normal`.
+        ///
+        /// ```
+        #[doc = $crate::pool::occupy_a_worker!(ThreadPool)]
+        /// use glasspool::{Priority, ThreadPool};
+        ///
+        /// let pool = ThreadPool::single("api").build()?;
+        /// let _busy = occupy_a_worker(&pool);
+        /// pool.task("report").execute(|| ())?;
+        /// pool.task("health").priority(Priority::High).execute(|| ())?;
+        /// // Queued tasks come back in the order that they would have run.
+        /// assert_eq!(pool.shutdown_now()[0].name(), "health");
+        /// # anyhow::Ok(())
+        /// ```
         pub fn priority(mut self, priority: $crate::Priority) -> Self {
             self.description.priority = priority;
             self
@@ -276,18 +338,41 @@ macro_rules! task_options {
 
         /// Says which request this is, as in "order 81". It shows in lists of tasks, findings, events and logs, cut to 120
         /// characters, and is never a metric's label.
+        ///
+        /// ```
+        #[doc = $crate::pool::occupy_a_worker!(ThreadPool)]
+        /// let pool = glasspool::ThreadPool::single("payments").build()?;
+        /// let _busy = occupy_a_worker(&pool);
+        /// pool.task("charge").label(format!("order {}", 81)).execute(|| ())?;
+        /// assert_eq!(pool.queued_tasks(10)[0].label.as_deref(), Some("order 81"));
+        /// # anyhow::Ok(())
+        /// ```
         pub fn label(mut self, text: impl Into<std::borrow::Cow<'static, str>>) -> Self {
             self.description.set_label(&text.into());
             self
         }
 
         /// Drops it as [`Expired`](crate::JoinError::Expired) once it has been queued this long. Overrides the pool's.
+        ///
+        /// ```
+        #[doc = $crate::pool::occupy_a_worker!(ThreadPool)]
+        /// use std::time::Duration;
+        /// use glasspool::{JoinError, ThreadPool};
+        ///
+        /// let pool = ThreadPool::single("api").build()?;
+        /// let _busy = occupy_a_worker(&pool);
+        /// let search = pool.task("search").queue_timeout(Duration::from_millis(1)).submit(|| ())?;
+        /// assert_eq!(search.join(), Err(JoinError::Expired));
+        /// # anyhow::Ok(())
+        /// ```
         pub fn queue_timeout(mut self, timeout: std::time::Duration) -> Self {
             self.description.attachments.options_mut().timeouts.queue = Some(timeout);
             self
         }
 
         /// [Interrupts](crate::current) it once it has run this long. Overrides the pool's.
+        ///
+        /// See [`current`](crate::current) for an example.
         pub fn run_timeout(mut self, timeout: std::time::Duration) -> Self {
             self.description.attachments.options_mut().timeouts.run = Some(timeout);
             self
@@ -381,6 +466,17 @@ impl<'a, R: Verdict<R>> TaskBuilder<'a, R> {
     }
 
     /// Overrides the pool's rejection policy. `DiscardOldest` on a hand-off queue, with nothing to evict, is `Abort`.
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// use glasspool::{JoinError, Queue, Rejection, ThreadPool};
+    ///
+    /// let pool = ThreadPool::fixed("api", 1).queue(Queue::Handoff).build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// let prefetch = pool.task("prefetch").rejection(Rejection::Discard).submit(|| ())?;
+    /// assert_eq!(prefetch.join(), Err(JoinError::Discarded));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn rejection(mut self, rejection: Rejection) -> Self {
         self.rejection = Some(rejection);
         self

@@ -10,6 +10,17 @@ use crate::pool::{Runtime, builder_methods};
 use crate::registry::Registry;
 
 /// The settings and hooks of a [`ScheduledPool`] to be.
+///
+/// ```
+/// use std::time::Duration;
+/// use glasspool::{JoinError, ScheduledPool};
+///
+/// let pool = ScheduledPool::builder("reminders", 2).run_delayed_after_shutdown(false).build()?;
+/// let reminder = pool.schedule(Duration::from_secs(3600), || println!("call back"))?;
+/// pool.shutdown();
+/// assert_eq!(reminder.join(), Err(JoinError::Cancelled));
+/// # anyhow::Ok(())
+/// ```
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct ScheduledBuilder {
     spec: PoolSpec,
@@ -32,18 +43,59 @@ impl ScheduledBuilder {
 
     /// Rejects new tasks while this many are waiting, due or not. A periodic job's next run is never refused.
     /// Default: no limit.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use glasspool::{RejectReason, ScheduledPool};
+    ///
+    /// let pool = ScheduledPool::builder("retries", 1).max_pending(1).build()?;
+    /// let retry = || pool.schedule(Duration::from_secs(3600), || ());
+    /// let first = retry()?;
+    /// assert_eq!(retry().unwrap_err().reason(), RejectReason::Saturated);
+    /// # first.cancel();
+    /// # anyhow::Ok(())
+    /// ```
     pub fn max_pending(mut self, tasks: usize) -> Self {
         self.timer.max_pending = tasks;
         self
     }
 
     /// What fixed-rate and calendar jobs do when they fall behind. Default: `Skip`.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use glasspool::{MissedTicks, ScheduledPool};
+    ///
+    /// # #[cfg(feature = "testing")] {
+    /// let (pool, driver) = ScheduledPool::builder("meter", 1).missed_ticks(MissedTicks::CatchUp).build_manual()?;
+    /// let minute = Duration::from_secs(60);
+    /// let meter = pool.schedule_at_fixed_rate(minute, minute, || ())?;
+    /// pool.execute(move || _ = glasspool::current::sleep(3 * minute))?;
+    /// driver.run_until_idle();
+    /// assert_eq!(meter.runs(), 3);
+    /// # }
+    /// # anyhow::Ok(())
+    /// ```
     pub fn missed_ticks(mut self, policy: MissedTicks) -> Self {
         self.timer.missed_ticks = policy;
         self
     }
 
     /// What periodic jobs do after a panic. Default: `Continue`.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use glasspool::{AfterPanic, PeriodicEnd, ScheduledPool};
+    ///
+    /// # #[cfg(feature = "testing")] {
+    /// let (pool, driver) = ScheduledPool::builder("jobs", 1).after_panic(AfterPanic::Stop).build_manual()?;
+    /// let minute = Duration::from_secs(60);
+    /// let sweeper = pool.schedule_at_fixed_rate(minute, minute, || panic!("no disk"))?;
+    /// driver.advance(10 * minute);
+    /// assert_eq!((sweeper.runs(), sweeper.ended()), (1, Some(PeriodicEnd::Panicked)));
+    /// # }
+    /// # anyhow::Ok(())
+    /// ```
     pub fn after_panic(mut self, policy: AfterPanic) -> Self {
         self.timer.after_panic = policy;
         self

@@ -8,6 +8,19 @@ use super::ScheduledPool;
 use crate::engine::holding::{Periodic, PeriodicEnd};
 
 /// A periodic job. The handle keeps its pool alive; dropping it lets the job go on for as long as the pool does.
+///
+/// ```
+/// use std::time::Duration;
+/// use glasspool::{PeriodicEnd, ScheduledPool};
+///
+/// let pool = ScheduledPool::builder("jobs", 1).build()?;
+/// let hour = Duration::from_secs(3600);
+/// let sweeper = pool.schedule_at_fixed_rate(hour, hour, || println!("sweeping"))?;
+/// assert!(sweeper.next_run_in().is_some_and(|wait| wait <= hour));
+/// assert!(sweeper.cancel());
+/// assert_eq!((sweeper.runs(), sweeper.ended()), (0, Some(PeriodicEnd::Cancelled)));
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct PeriodicHandle {
     job: Arc<Periodic>,

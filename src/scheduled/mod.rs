@@ -68,6 +68,13 @@ impl ScheduledPool {
     }
 
     /// Changes the number of threads. Surplus ones exit as soon as they are not running a task.
+    ///
+    /// ```
+    /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+    /// pool.resize(4)?;
+    /// assert_eq!(pool.stats().core_threads, 4);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn resize(&self, threads: usize) -> Result<(), ConfigError> {
         let resized = crate::engine::reconfigure::reconfigure(&self.0, |config| {
             (config.core_threads, config.max_threads) = (threads, threads)
@@ -81,6 +88,12 @@ pool_methods!(ScheduledPool);
 /// # Diagnosis
 impl ScheduledPool {
     /// What is wrong with the pool or its periodic jobs now. It may block, as [`ThreadPool::diagnose`](crate::ThreadPool::diagnose) does.
+    ///
+    /// ```
+    /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+    /// assert!(pool.diagnose().is_empty());
+    /// # anyhow::Ok(())
+    /// ```
     pub fn diagnose(&self) -> Vec<crate::Finding> {
         crate::monitor::diagnose(&self.0)
     }

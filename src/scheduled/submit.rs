@@ -53,6 +53,16 @@ pub enum ScheduleError {
 macro_rules! scheduling_methods {
     ($this:ident: $receiver:ty $(, $R:ident)?) => {
         /// Runs `f` once, after `delay`. `Duration::MAX` is never: the task waits to be cancelled, or for shutdown.
+        ///
+        /// ```
+        /// use std::time::{Duration, Instant};
+        ///
+        /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+        /// let (start, delay) = (Instant::now(), Duration::from_millis(5));
+        /// let ran_at = pool.schedule(delay, Instant::now)?.join()?;
+        /// assert!(ran_at >= start + delay);
+        /// # anyhow::Ok(())
+        /// ```
         #[track_caller]
         #[inline]
         pub fn schedule<T: Send + 'static>(
@@ -64,6 +74,15 @@ macro_rules! scheduling_methods {
         }
 
         /// Runs `f` once, at `time`, or now if that has passed.
+        ///
+        /// ```
+        /// use std::time::{Duration, Instant};
+        ///
+        /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+        /// let due = Instant::now() + Duration::from_millis(5);
+        /// assert!(pool.schedule_at(due, Instant::now)?.join()? >= due);
+        /// # anyhow::Ok(())
+        /// ```
         #[track_caller]
         #[inline]
         pub fn schedule_at<T: Send + 'static>(
@@ -75,6 +94,18 @@ macro_rules! scheduling_methods {
         }
 
         /// Runs `f` after `first`, and then at each whole `period` from that time, however long the runs take.
+        ///
+        /// ```
+        /// use std::time::{Duration, Instant};
+        ///
+        /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+        /// let (sender, beats) = std::sync::mpsc::channel();
+        /// let (start, period) = (Instant::now(), Duration::from_millis(5));
+        /// let heartbeat = pool.schedule_at_fixed_rate(period, period, move || _ = sender.send(Instant::now()))?;
+        /// assert!(beats.iter().nth(2).unwrap() >= start + 3 * period);
+        /// heartbeat.cancel();
+        /// # anyhow::Ok(())
+        /// ```
         #[track_caller]
         pub fn schedule_at_fixed_rate(
             $this: $receiver,
@@ -86,6 +117,18 @@ macro_rules! scheduling_methods {
         }
 
         /// Runs `f` after `first`, and then again `delay` after each run has ended.
+        ///
+        /// ```
+        /// use std::time::{Duration, Instant};
+        ///
+        /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+        /// let ((sender, polls), delay) = (std::sync::mpsc::channel(), Duration::from_millis(5));
+        /// let poller = pool.schedule_with_fixed_delay(Duration::ZERO, delay, move || _ = sender.send(Instant::now()))?;
+        /// let (first, second) = (polls.recv()?, polls.recv()?);
+        /// assert!(second >= first + delay);
+        /// poller.cancel();
+        /// # anyhow::Ok(())
+        /// ```
         #[track_caller]
         pub fn schedule_with_fixed_delay(
             $this: $receiver,
@@ -110,6 +153,16 @@ macro_rules! scheduling_methods {
         /// Idle workers check the wall clock once a second, and busy ones between tasks. They follow any step of 250 µs
         /// or more. The pool knows only such a job's next run, so it counts no missed ticks, and takes the gap after
         /// that run to be the same when it works out the job's [period](crate::ScheduleStats::period).
+        ///
+        /// ```
+        /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+        /// let (sender, reminders) = std::sync::mpsc::channel();
+        /// let mut gaps = [1, 2, 4].map(std::time::Duration::from_millis).into_iter();
+        /// pool.schedule_with(move |now| Some(now + gaps.next()?), move || _ = sender.send("reminder"))?;
+        /// // The job's end drops its sender.
+        /// assert_eq!(reminders.iter().count(), 3);
+        /// # anyhow::Ok(())
+        /// ```
         #[track_caller]
         pub fn schedule_with(
             $this: $receiver,
@@ -129,6 +182,14 @@ macro_rules! scheduling_methods {
         /// A job at fixed times of day runs just after an hour that daylight saving skips, and once in an hour that it
         /// repeats. A job with `*` or `/` in its time of day runs whenever the clocks match. A wall clock that is set is
         /// followed as for [`schedule_with`](Self::schedule_with).
+        ///
+        /// ```
+        /// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+        /// let backup = pool.task("backup").schedule_cron("30 2 * * *", "Europe/Berlin", || println!("backing up"))?;
+        /// assert!(backup.next_run_in().is_some());
+        /// assert!(pool.schedule_cron("30 25 * * *", "Europe/Berlin", || ()).is_err());
+        /// # anyhow::Ok(())
+        /// ```
         ///
         /// # Expressions
         ///
@@ -239,6 +300,16 @@ impl ScheduledPool {
 }
 
 /// A named task or job with options, made by [`ScheduledPool::task`].
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let pool = glasspool::ScheduledPool::builder("jobs", 1).build()?;
+/// let refresh = pool.task("refresh").run_timeout(Duration::from_secs(600)).fallible();
+/// assert!(refresh.schedule(Duration::from_millis(1), || "x".parse::<u8>())?.join()?.is_err());
+/// assert_eq!(pool.stats().failed, 1);
+/// # anyhow::Ok(())
+/// ```
 #[must_use = "a task does nothing until it is given a closure"]
 pub struct ScheduledTaskBuilder<'a, R = ()> {
     pool: &'a ScheduledPool,

@@ -26,6 +26,8 @@ use super::{Interrupted, RunContext};
 use crate::sync::{Deadline, drive_asleep};
 
 /// Whether the running task has been asked to stop. Once true, it stays true for the rest of the task.
+///
+/// See [`TaskHandle::interrupt`](crate::TaskHandle::interrupt) for an example.
 pub fn is_interrupted() -> bool {
     RunContext::with_current(|run| run.is_interrupted()).unwrap_or(false)
 }

@@ -7,6 +7,15 @@ use super::DropReason;
 use crate::callback::{Payload, panic_message};
 
 /// Why a [`TaskHandle`](crate::TaskHandle) has no value.
+///
+/// ```
+/// use glasspool::{JoinError, ThreadPool};
+///
+/// let pool = ThreadPool::single("parser").build()?;
+/// let Err(JoinError::Panicked(panic)) = pool.submit(|| panic!("bad input"))?.join() else { unreachable!() };
+/// assert_eq!(panic.message(), "bad input");
+/// # anyhow::Ok(())
+/// ```
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum JoinError {

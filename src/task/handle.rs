@@ -52,12 +52,25 @@ impl<T> TaskHandle<T> {
     }
 
     /// Blocks until the task has ended.
+    ///
+    /// See [`TaskHandle`] for an example, and [`JoinError`] for one with a panic.
     pub fn join(mut self) -> Result<T, JoinError> {
         self.wait_until(|| Deadline::Never);
         self.take_result()
     }
 
     /// Blocks until the task has ended, or gives the handle back after `timeout`.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::single("mail").build()?;
+    /// let (sender, receiver) = std::sync::mpsc::channel();
+    /// let reply = pool.submit(move || receiver.recv())?;
+    /// let reply = reply.join_timeout(std::time::Duration::from_millis(1)).unwrap_err();
+    /// assert!(!reply.is_finished());
+    /// sender.send("thanks")?;
+    /// assert_eq!(reply.join()??, "thanks");
+    /// # anyhow::Ok(())
+    /// ```
     pub fn join_timeout(mut self, timeout: Duration) -> Result<Result<T, JoinError>, Self> {
         if self.wait_until(|| Deadline::after(timeout)) { Ok(self.take_result()) } else { Err(self) }
     }
@@ -74,6 +87,16 @@ impl<T> TaskHandle<T> {
     /// Cancels the task if it has not started, freeing its closure and its place in the queue.
     ///
     /// Returns `true` if this call did so: the task will never run.
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// let pool = glasspool::ThreadPool::single("mail").build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// let queued = pool.submit(|| "sent")?;
+    /// assert!(queued.cancel());
+    /// assert_eq!(queued.join(), Err(glasspool::JoinError::Cancelled));
+    /// # anyhow::Ok(())
+    /// ```
     #[inline]
     pub fn cancel(&self) -> bool {
         withdraw(self.cell.task(), DropReason::Cancelled)
@@ -82,6 +105,22 @@ impl<T> TaskHandle<T> {
     /// Cancels the task if it has not started, and otherwise asks it to stop.
     ///
     /// A running task sees the request through [`current`](crate::current), and is free to ignore it.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::single("search").build()?;
+    /// let (started, has_started) = std::sync::mpsc::channel();
+    /// let search = pool.submit(move || {
+    ///     started.send(()).unwrap();
+    ///     while !glasspool::current::is_interrupted() {
+    ///         // Try the next candidate.
+    ///     }
+    ///     "the best so far"
+    /// })?;
+    /// has_started.recv()?;
+    /// search.interrupt();
+    /// assert_eq!(search.join()?, "the best so far");
+    /// # anyhow::Ok(())
+    /// ```
     pub fn interrupt(&self) {
         if !self.cancel() {
             self.control().interrupt_run();
@@ -89,6 +128,16 @@ impl<T> TaskHandle<T> {
     }
 
     /// Makes dropping this handle [`interrupt`](Self::interrupt) the task: for a request whose client may go away.
+    ///
+    /// ```
+    #[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+    /// let pool = glasspool::ThreadPool::single("api").build()?;
+    /// let _busy = occupy_a_worker(&pool);
+    /// let response = pool.submit(|| "a costly page")?.interrupt_on_drop();
+    /// drop(response);
+    /// assert_eq!(pool.stats().cancelled, 1);
+    /// # anyhow::Ok(())
+    /// ```
     #[must_use = "dropping this handle interrupts the task"]
     pub fn interrupt_on_drop(mut self) -> Self {
         self.interrupt_on_drop = true;

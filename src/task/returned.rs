@@ -17,6 +17,17 @@ use crate::raw::{Closure, Runnable};
 /// back.
 ///
 /// If a handle still waits for it, dropping it resolves that handle to [`Discarded`](crate::JoinError::Discarded).
+///
+/// ```
+/// let pool = glasspool::ThreadPool::single("mail").build()?;
+/// pool.shutdown();
+/// let (outbox, sent) = std::sync::mpsc::channel();
+/// let task = pool.task("send").execute(move || outbox.send("hello").unwrap()).unwrap_err().into_task();
+/// assert_eq!(task.name(), "send");
+/// task.run();
+/// assert_eq!(sent.try_recv()?, "hello");
+/// # anyhow::Ok(())
+/// ```
 pub struct Task(Box<Parts>);
 
 struct Parts {
@@ -159,6 +170,8 @@ impl Task {
     }
 
     /// Gives back the [`Runnable`] inside, or the task itself if it holds something else.
+    ///
+    /// See [`Runnable`] for an example.
     pub fn downcast<R: Runnable>(mut self) -> Result<R, Task> {
         self.0.body = match self.0.body.take() {
             Some(Body::Plain(closure)) => match closure.downcast() {

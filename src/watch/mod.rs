@@ -60,7 +60,8 @@ pub type Ping = Box<dyn FnOnce() + Send + 'static>;
 /// ```
 /// #[tokio::main]
 /// async fn main() {
-///     glasspool::watch::tokio("main", &tokio::runtime::Handle::current());
+///     let watch = glasspool::watch::tokio("main", &tokio::runtime::Handle::current());
+///     assert!(watch.is_running());
 /// }
 /// ```
 #[cfg(feature = "tokio")]
@@ -180,6 +181,14 @@ impl Builder {
 }
 
 /// A watch that has begun. Dropping this leaves it running, and keeping it keeps no executor alive.
+///
+/// ```
+/// let watch = glasspool::watch::executor("rayon", rayon::spawn);
+/// assert!(watch.is_running());
+/// watch.stop();
+/// assert!(!watch.is_running());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct Watch {
     executors: Vec<Arc<Executor>>,
