@@ -11,6 +11,7 @@ use libc::{c_int, c_long};
 
 use super::activity::{Activity, Call, FutexKind, Io, Target, Timeout};
 use super::descriptor::{self, Descriptor};
+use crate::sort::Sort;
 
 /// The most descriptors of one poll that are asked about.
 const MOST_POLLED: usize = 16;
@@ -175,8 +176,11 @@ fn polled(thread: u32, list: Option<Vec<(c_int, Call)>>, timeout: Timeout) -> Ac
         return io(*call, target.clone(), timeout);
     }
     let peer = |(_, target)| if let Some(Target::Peer(peer)) = target { Some(peer) } else { None };
-    let peers: std::collections::BTreeSet<_> = waits.into_iter().filter_map(peer).collect();
-    Activity::Polling { peers: peers.into_iter().take(PEERS_LISTED).collect(), timeout }
+    let mut peers = Vec::from_iter(waits.into_iter().filter_map(peer));
+    peers.order_by(Ord::cmp);
+    peers.dedup();
+    peers.truncate(PEERS_LISTED);
+    Activity::Polling { peers: peers.into(), timeout }
 }
 
 fn poll_list(address: u64, count: u64) -> Option<Vec<(c_int, Call)>> {
