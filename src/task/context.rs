@@ -47,7 +47,7 @@ impl ContextPropagator {
 pub(crate) enum Context {
     #[default]
     None,
-    /// The value of the pool's only propagator, with no span. It means nothing outside that pool.
+    /// A packed span alone. Or else the value of the pool's only propagator, which means nothing outside that pool.
     Sole(Erased),
     /// Anything else. The values are in the order that they are entered.
     Several(Option<Span>, Vec<(ContextPropagator, Erased)>),
@@ -66,14 +66,28 @@ impl Context {
         let capture = |propagator: &ContextPropagator| guard.call(|| propagator.0.capture());
         match (span, propagators) {
             (None, []) => Self::None,
+            (Some(span), []) => span.pack().map_or_else(Self::of_span, Self::Sole),
             (None, [only]) => capture(only).map_or(Self::None, Self::Sole),
             (span, all) => Self::Several(span, all.iter().filter_map(|p| capture(p).map(|v| (p.clone(), v))).collect()),
         }
     }
 
+    fn of_span(span: Span) -> Self {
+        Self::Several(Some(span), Vec::new())
+    }
+
+    /// After this, `Sole` is a propagator's value.
+    #[inline]
+    fn unpacked(self) -> Self {
+        match self {
+            Self::Sole(value) => Span::unpack(value).map_or_else(Self::Sole, Self::of_span),
+            other => other,
+        }
+    }
+
     /// Makes it usable outside the pool that has these `propagators`.
     pub(super) fn portable(self, propagators: &[ContextPropagator]) -> Self {
-        match self {
+        match self.unpacked() {
             Self::Sole(value) => Self::Several(None, vec![(propagators[0].clone(), value)]),
             portable => portable,
         }
@@ -88,7 +102,7 @@ impl Context {
             // It may have come from a pool that is gone.
             guard.discard(propagator);
         }
-        match self {
+        match self.unpacked() {
             Self::None => inner(),
             Self::Sole(value) => propagators[0].0.within(value, guard, &mut inner),
             Self::Several(span, values) => {
@@ -102,7 +116,7 @@ impl Context {
     /// Frees the context of a task that never ran, after `first`. Both happen inside the span: a span that is closed
     /// where its subscriber is not the default leaves its parent open for ever.
     pub(crate) fn discard_after(self, guard: &PanicGuard, first: impl FnOnce()) {
-        let (span, rest) = match self {
+        let (span, rest) = match self.unpacked() {
             Self::Several(span, values) => (span, Self::Several(None, values)),
             other => (None, other),
         };
