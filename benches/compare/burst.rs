@@ -8,7 +8,7 @@ use glasspool::Queue;
 
 use crate::glass::Glass;
 use crate::machine::{Shape, cores, shapes};
-use crate::pools::{Channel, Pool, micropool, rayon, unbounded_peers};
+use crate::pools::{Channel, Pool, micropool, rayon, suits_micropool, unbounded_peers};
 use crate::rounds::{Bench, aside, nanos_each, peer, quantile, subject};
 use crate::tally;
 
@@ -39,7 +39,8 @@ pub fn run(bench: &mut Bench) {
             if capacity == LARGE {
                 pools.push(peer("crossbeam-channel", move || empty_tasks(Channel::new(workers, None), shape)));
                 pools.push(peer("rayon", move || empty_tasks(rayon(workers), shape)));
-                pools.push(peer("micropool", move || empty_tasks(micropool(workers), shape)));
+                let on_micropool = move || empty_tasks(micropool(workers), shape);
+                pools.extend(suits_micropool(workers).then(|| peer("micropool", on_micropool)));
             }
             bench.compare([&name(queue, shape)], pools);
         }

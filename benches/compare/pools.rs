@@ -147,6 +147,11 @@ impl Pool for rayon::ThreadPool {
     }
 }
 
+/// Its queue's lock only spins, and with 64 workers on two cores one burst had not ended after 50 s.
+pub fn suits_micropool(workers: usize) -> bool {
+    workers <= 2 * crate::machine::cores()
+}
+
 pub fn micropool(workers: usize) -> micropool::ThreadPool {
     micropool::ThreadPoolBuilder::default().num_threads(workers).build()
 }
@@ -174,7 +179,7 @@ macro_rules! unbounded_peers {
         use $crate::pools::{Channel, Metered, micropool, rayon, rusty, tokio};
         use $crate::rounds::{aside, peer};
         let workers = $workers;
-        vec![
+        let mut peers = vec![
             peer("crossbeam-channel", move || {
                 let $pool = Channel::new(workers, None);
                 $measure
@@ -191,10 +196,6 @@ macro_rules! unbounded_peers {
                 let $pool = rayon(workers);
                 $measure
             }),
-            peer("micropool", move || {
-                let $pool = micropool(workers);
-                $measure
-            }),
             peer("tokio", move || {
                 let $pool = tokio(workers);
                 $measure
@@ -203,7 +204,14 @@ macro_rules! unbounded_peers {
                 let $pool = Metered::new(workers);
                 $measure
             }),
-        ]
+        ];
+        peers.extend($crate::pools::suits_micropool(workers).then(|| {
+            peer("micropool", move || {
+                let $pool = micropool(workers);
+                $measure
+            })
+        }));
+        peers
     }};
 }
 pub(crate) use unbounded_peers;
