@@ -32,7 +32,7 @@ use rounds::Bench;
 struct Arguments {
     /// Run only the workloads whose name contains this, such as `await/timeouts`, or one of several: `option/,join/`.
     filter: Option<String>,
-    /// Run only glasspool and the peers whose name contains this.
+    /// Run only glasspool and the peers whose name contains this, or one of several.
     #[arg(long, default_value = "")]
     peers: String,
     /// How many times each pool runs each workload.

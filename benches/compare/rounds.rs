@@ -90,6 +90,11 @@ pub fn format_nanos(nanos: f64) -> String {
     }
 }
 
+/// Whether `name` contains one of the filter's comma-separated parts.
+fn matches(name: &str, filter: &str) -> bool {
+    filter.split(',').any(|part| name.contains(part))
+}
+
 impl Bench {
     pub fn new(filter: String, peer_filter: String, rounds: usize) -> Self {
         Self { filter, peer_filter, rounds: rounds.max(1), rows: Vec::new() }
@@ -98,9 +103,9 @@ impl Bench {
     /// Each round runs every contestant once, starting one further on, so that a noisy spell falls on all alike.
     pub fn compare<const N: usize>(&mut self, quantities: [&str; N], mut contestants: Vec<Contestant<N>>) {
         contestants
-            .retain(|contestant| contestant.role == Role::Subject || contestant.name.contains(&self.peer_filter));
+            .retain(|contestant| contestant.role == Role::Subject || matches(contestant.name, &self.peer_filter));
         let has_peer = contestants.iter().any(|contestant| contestant.role == Role::Peer);
-        if !has_peer || !quantities.iter().any(|name| self.filter.split(',').any(|part| name.contains(part))) {
+        if !has_peer || !quantities.iter().any(|name| matches(name, &self.filter)) {
             return;
         }
         let mut samples = vec![Vec::new(); contestants.len()];
