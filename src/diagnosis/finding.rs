@@ -10,6 +10,8 @@ use crate::stacks::Stack;
 /// Something that is wrong with a pool, or with a [watched](crate::watch) executor, now. It prints as a short report of several lines.
 ///
 /// Match on the [`code`](Self::code). The texts are for people, and their wording may change.
+///
+/// See [`ThreadPool::diagnose`](crate::ThreadPool::diagnose) for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]

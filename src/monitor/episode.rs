@@ -16,6 +16,8 @@ const EPISODES_KEPT: usize = 16;
 /// A stretch of time in which a pool had a finding or lost work. Every count in it is its own.
 ///
 /// Trouble that returns within five seconds belongs to the same episode.
+///
+/// See [`ThreadPool::episodes`](crate::ThreadPool::episodes) for an example.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]

@@ -10,6 +10,25 @@ const THREADS_NAMED: usize = 4;
 ///
 /// It prints as its headline and then its frames, from the task's own function inwards, with those of std and of the pool
 /// folded.
+///
+/// ```
+/// # #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))] {
+/// let pool = glasspool::ThreadPool::single("mail").build()?;
+/// let (_release, gate) = std::sync::mpsc::channel::<()>();
+/// pool.execute(move || _ = gate.recv())?;
+/// # let began = std::time::Instant::now();
+/// // There is a stack once the task has begun to wait.
+/// let stack = loop {
+///     if let Some(stack) = pool.stacks().pop() {
+///         break stack;
+///     }
+/// #   assert!(began.elapsed().as_secs() < 120);
+/// };
+/// println!("{stack}");
+/// assert_eq!(stack.threads, ["mail-1"]);
+/// # }
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[cfg_attr(all(test, feature = "serde"), derive(serde::Deserialize))]

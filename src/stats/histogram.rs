@@ -80,6 +80,15 @@ impl LiveHistogram {
 }
 
 /// Every duration of one kind since the pool was built, counted in [`BUCKETS`].
+///
+/// ```
+/// let pool = glasspool::ThreadPool::single("mail").build()?;
+/// assert_eq!(pool.stats().wait_time.quantile(0.99), None);
+/// pool.submit(|| ())?.join()?;
+/// let waits = pool.stats().wait_time;
+/// assert_eq!((waits.count(), waits.mean()), (1, Some(waits.sum())));
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Histogram {
     counts: [u64; SLOTS],

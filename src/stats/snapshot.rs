@@ -16,6 +16,19 @@ use crate::serialize::{display, seconds, timestamp};
 /// after another, so they may fall short of that, but no counter goes back.
 ///
 /// With the feature `serde`, a duration serializes as a number of seconds, under its name plus `_seconds`.
+///
+/// ```
+/// use glasspool::{Outcome, ThreadPool, current};
+///
+/// let pool = ThreadPool::fixed("mail", 2).build()?;
+/// pool.task("send").submit(|| ())?.join()?;
+/// pool.task("send").submit(|| current::fail("no such address"))?.join()?;
+///
+/// let stats = pool.stats();
+/// assert_eq!((stats.completed(), stats.succeeded), (2, 1));
+/// assert_eq!(stats.task("send").unwrap().finished.get(Outcome::Failed), 1);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
