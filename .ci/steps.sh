@@ -22,14 +22,19 @@ step() {
     time "$@" || failed+=("$*")
 }
 
-# Starts a job called $1, which gets only the CPU time that the steps leave over. So it cannot disturb a test, but it
-# may stand still for minutes and must have no deadline. It needs a target folder of its own, since Cargo locks that.
+# Starts a job called $1. If it runs Cargo it needs a target folder of its own, since Cargo locks that.
 start() {
     # In a process group of its own, so that its children end with it.
     set -m
-    (time chrt --idle 0 "${@:2}") </dev/null >"$logs/$1" 2>&1 &
+    (time "${@:2}") </dev/null >"$logs/$1" 2>&1 &
     set +m
     running[$1]=$!
+}
+
+# Starts a job that gets only the CPU time that the steps leave over. So it cannot disturb a test, but it may stand still
+# for minutes and must have no deadline.
+start_idle() {
+    start "$1" chrt --idle 0 "${@:2}"
 }
 
 # Waits for the job called $1, and shows its output.
