@@ -26,7 +26,7 @@ pub(super) fn run(client: &Client, address: &str, pool: &str, arguments: &[Strin
         Failure::Other(_) => format!("{address} {failure}"),
     })?;
     let change = Change::deserialize(&answer).ok().filter(|change| change.pool == pool);
-    let change = change.ok_or_else(|| format!("{address} answered, but not as glasspool does"))?;
+    let change = change.ok_or_else(|| format!("{address} answered, but not with glasspool's data"))?;
     if json {
         return output::print_json(&answer);
     }
@@ -62,7 +62,7 @@ fn refuse_ambiguous((key, value): (String, String)) -> Result<(String, String), 
     let is_setting = |name: &&str| !Config::deserialize(serde_json::json!({*name: null})).is_err_and(is_unknown);
     match value.split(',').skip(1).filter_map(|piece| piece.split(['=', ':', '.']).next()).find(is_setting) {
         Some(name) => Err(format!(
-            "{name:?} is a setting, and stands in the value of {key:?}: give it as an argument of its own, or write {key}.NAME=LIMIT for a task"
+            "{name:?} is a setting, but is inside the value of {key:?}: give it as an argument of its own, or write {key}.NAME=LIMIT for a task"
         )),
         None => Ok((key, value)),
     }

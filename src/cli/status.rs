@@ -58,7 +58,7 @@ fn ask_all(client: &Client, addresses: Vec<Address>) -> Vec<Replica> {
     let ask = |address: &Address| {
         let json = client.get(address, "/pools.json")?;
         let report = Report::deserialize(&json);
-        Ok((json, report.map_err(|error| Failure::Other(format!("answered, but not as glasspool does: {error}")))?))
+        Ok((json, report.map_err(|error| Failure::Other(format!("answered, but not with glasspool's data: {error}")))?))
     };
     let answers = parallel::map("glasspool-ask", AT_ONCE, &addresses, ask);
     addresses.into_iter().zip(answers).map(|(address, answer)| Replica { address, answer }).collect()
@@ -101,7 +101,7 @@ fn fleet(page: &mut Page, replicas: &[Replica], groups: &[Group]) {
     let well = Vec::from_iter(replicas.iter().filter(is_well));
     let unread = Vec::from_iter(replicas.iter().filter_map(|it| Some((&it.address, it.answer.as_ref().err()?))));
     let (all, troubled) = (replicas.len(), replicas.len() - well.len() - unread.len());
-    page.heading(&format!("{troubled} with findings, {} well, {} not read", well.len(), unread.len()));
+    page.heading(&format!("{troubled} with findings, {} healthy, {} not read", well.len(), unread.len()));
     for Group { cause, members } in groups {
         page.heading(&format!("{} of {all}: {} in {}", members.len(), cause.code, cause.pool));
         for (replica, source) in members {
@@ -110,11 +110,11 @@ fn fleet(page: &mut Page, replicas: &[Replica], groups: &[Group]) {
             page.line(Tone::Warning, 2, &(replica.label() + &further));
         }
         if members.len() > 1 {
-            page.line(Tone::Plain, 2, "The first of them says:");
+            page.line(Tone::Plain, 2, "The first of them reports:");
         }
         members[0].1.findings.iter().for_each(|finding| text::finding(page, 2, cause.pool, finding));
     }
-    text::section(page, "Well", &well, usize::MAX, |page, replica| {
+    text::section(page, "Healthy", &well, usize::MAX, |page, replica| {
         let own = replica.report().map_or(0, |it| it.sources().map(|source| source.episodes.len()).sum());
         let earlier = replica.report().map_or(0, |it| it.earlier.episodes.len());
         let counts = [(own, ""), (earlier, " of earlier processes")].into_iter().filter(|&(count, _)| count > 0);

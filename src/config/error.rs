@@ -64,7 +64,7 @@ pub(crate) enum Fault {
     ThreadsOutOfRange(usize),
     #[error("queue is Bounded(0): give it a capacity of 1 or more, or use Queue::Handoff to queue nothing")]
     ZeroCapacity,
-    #[error("max_pending is zero, which admits no task: raise it, or leave it unset for no limit")]
+    #[error("max_pending is zero, which would reject every task: raise it, or leave it unset for no limit")]
     ZeroPending,
     #[error("keep_alive is zero while core_timeout is on: raise keep_alive or turn core_timeout off")]
     ZeroKeepAlive,
@@ -79,14 +79,14 @@ pub(crate) enum Fault {
     #[error("{0} is zero: raise it, or leave it unset for no limit")]
     ZeroLimit(&'static str),
     #[error(
-        "shed_load refuses tasks that would wait long, and expect_backlog says that they are meant to: turn one off"
+        "shed_load rejects tasks that would wait long, but expect_backlog says that long waits are normal: turn one off"
     )]
     ShedsItsBacklog,
     #[error("{setting} is zero for the task {name:?}: raise it, or leave the task out for no limit")]
     ZeroTaskLimit { setting: &'static str, name: String },
     #[error("{setting} names the task {name:?}, {why}")]
     BadLimitedName { setting: &'static str, name: String, why: &'static str },
-    #[error("limit_running and limit_queued name more than {LIMITED_NAMES} tasks, the most that a pool tells apart")]
+    #[error("limit_running and limit_queued name more than {LIMITED_NAMES} tasks, the most that a pool can track")]
     TooManyLimitedNames(&'static str),
     #[error(
         "limit_running or limit_queued names the task {0:?}, but the pool already has its {LIMITED_NAMES} task names: \
@@ -95,7 +95,7 @@ pub(crate) enum Fault {
     NoRoomForName(String),
     #[error("{0} of a single pool must stay 1 to keep its tasks in order: use ThreadPool::fixed to resize")]
     SingleResized(&'static str),
-    #[error("queue cannot be switched to or from Handoff in a live pool: build a new pool")]
+    #[error("queue cannot be switched to or from Handoff in a running pool: build a new pool")]
     HandoffSwitched,
     #[error("the pool's name is empty: give it one, to label its metrics")]
     EmptyName,
@@ -116,7 +116,7 @@ pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
 /// Whether a limit in `setting` can apply to tasks called `name`.
 pub(super) fn check_limited_name(setting: &'static str, name: &str) -> Result<(), Fault> {
     let why = match check_name(name) {
-        Ok(()) if name == "_other" => "which stands for all the names that the pool has no room for: name one task",
+        Ok(()) if name == "_other" => "which is where the pool counts all names past its limit: name one task",
         Ok(()) => return Ok(()),
         Err(Fault::EmptyName) => "which is empty: tasks without a name are \"_unnamed\"",
         Err(Fault::LongName(_)) => "which is too long for a task's name: shorten it to 128 bytes",

@@ -35,7 +35,7 @@ impl fmt::Display for RecordedEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.count {
             1 => write!(f, "{}", self.event),
-            count => write!(f, "{} ({count} like it)", self.event),
+            count => write!(f, "{} ({count} times)", self.event),
         }
     }
 }

@@ -23,7 +23,7 @@ const NOW: Due = Due::After(Duration::ZERO);
 #[non_exhaustive]
 pub enum ScheduleError {
     /// The period or delay is zero.
-    #[error("the period is zero, so the job would never rest: give it a period above zero")]
+    #[error("the period is zero, so the job would run without a pause: give it a period above zero")]
     ZeroPeriod,
     /// The pool refused it. Running the task inside runs the job once.
     #[error(transparent)]

@@ -26,7 +26,7 @@ pub enum JoinError {
     #[error("the task was cancelled before it ran")]
     Cancelled,
     /// The pool refused it, and the rejection policy or handler dropped it.
-    #[error("the task was rejected by its pool and dropped unrun")]
+    #[error("the task was rejected by its pool and dropped without running")]
     Discarded,
     /// It was dropped from a full queue to make room for a newer task.
     #[error("the task was evicted from a full queue")]

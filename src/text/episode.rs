@@ -18,7 +18,7 @@ pub(super) fn brief(page: &mut Page, pool: &str, episode: &Episode, until: Time,
 
 pub(crate) fn recorded_briefly(page: &mut Page, recorded: &RecordedEpisode) {
     let pool = format!("{} (pid {} on {})", recorded.pool, recorded.process.pid, recorded.process.host);
-    brief(page, &pool, &recorded.episode, recorded.last_seen, "not over when last recorded");
+    brief(page, &pool, &recorded.episode, recorded.last_seen, "still ongoing when last recorded");
 }
 
 pub(crate) fn recorded_whole(page: &mut Page, recorded: &RecordedEpisode) {
@@ -28,14 +28,14 @@ pub(crate) fn recorded_whole(page: &mut Page, recorded: &RecordedEpisode) {
     let ending = if episode.end.is_some() {
         String::new()
     } else {
-        format!(", and not over when last recorded at {}", moment(*last_seen))
+        format!(", and still ongoing when last recorded at {}", moment(*last_seen))
     };
     page.line(Tone::Warning, 2, &format!("{pool}: from {start} for {length}{ending}"));
     episode.findings.iter().for_each(|it| finding(page, 2, pool, it));
     losses(page, 2, episode);
     if !episode.holders.is_empty() {
         let holders = episode.holders.iter().map(|holder| format!("{:?} {:.0}%", holder.task, 100.0 * holder.share));
-        page.line(Tone::Plain, 2, &format!("held the workers: {}", Vec::from_iter(holders).join(", ")));
+        page.line(Tone::Plain, 2, &format!("workers held by: {}", Vec::from_iter(holders).join(", ")));
     }
     episode.tenants.iter().for_each(|tenant| page.line(Tone::Plain, 2, &format!("tenant: {tenant}")));
     page.line(Tone::Plain, 2, &format!("longest wait: {}", span(episode.longest_wait_seconds)));

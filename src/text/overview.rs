@@ -28,7 +28,7 @@ pub(crate) fn overview(page: &mut Page, report: &Report) {
     earlier_episodes(page, &report.earlier.episodes);
     section(
         page,
-        "Settings changed in earlier processes, and gone with them",
+        "Settings changed in earlier processes (no longer in effect)",
         &report.earlier.changes,
         CHANGES_LISTED,
         episode::change,
@@ -60,7 +60,7 @@ fn episodes(page: &mut Page, report: &Report) {
     let mut all = Vec::from_iter(report.sources().flat_map(|it| it.episodes.iter().map(|episode| (&it.name, episode))));
     all.order_by(|a, b| a.1.start.total_cmp(&b.1.start));
     section(page, "Recent episodes", &all, EPISODES_LISTED, |page, (pool, episode)| {
-        episode::brief(page, pool, episode, report.time, "going on");
+        episode::brief(page, pool, episode, report.time, "still ongoing");
     });
 }
 

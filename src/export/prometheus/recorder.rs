@@ -94,7 +94,7 @@ pub enum InstallError {
     #[error("a recorder of `metrics` is already installed: remove that one, or feed it with `glasspool::Publisher`")]
     AlreadyInstalled,
     /// The exporter refused a setting.
-    #[error("the Prometheus exporter refused a setting")]
+    #[error("the Prometheus exporter did not accept a setting")]
     Settings(#[source] BuildError),
     /// The OS refused a thread.
     #[error("cannot start the thread for the Prometheus exporter's upkeep")]

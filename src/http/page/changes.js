@@ -100,7 +100,7 @@ function askForToken(name, settings, wasWrong) {
     el("p", el("code.name", settings.map(settingWords).join(", "))),
     el(
       `p.${wasWrong ? "bad" : "faint"}`,
-      wasWrong ? "That token was refused." : "It lasts until the process restarts.",
+      wasWrong ? "That token is not valid." : "The change lasts until the process restarts.",
     ),
   ]);
   tokenDialog.returnValue = "";

@@ -116,7 +116,7 @@ function charts({ key, name, points: plain, episodes, now, worst }, kind, source
   const caption = el(
     "p.moment",
     el("b", moment),
-    el("span", past ? "one second's figures" : `${kind.recentFigures} of the last ${RECENT_SECONDS} s`),
+    el("span", past ? "figures for that second" : `${kind.recentFigures} of the last ${RECENT_SECONDS} s`),
     marked.length > 0 && el("span.swatch", "episode"),
     el("span.hint", `point, tap or use ← → for ${now ? "the past" : "another second"}`),
     isPicked && now && !isPointing && el("button.back", { type: "button" }, "Back to now"),
@@ -127,7 +127,7 @@ function charts({ key, name, points: plain, episodes, now, worst }, kind, source
 /** What the limit on a pool's threads is called, and why it is not `max_threads`. */
 function sizeWords({ stats, config }) {
   if (stats.effective_threads != null) return ["effective size"];
-  return ["limit", stats.max_threads < config?.max_threads && ` (max_threads ${config.max_threads} is out of reach)`];
+  return ["limit", stats.max_threads < config?.max_threads && ` (max_threads ${config.max_threads} cannot be reached)`];
 }
 
 function timeAxis(end, span) {

@@ -1,7 +1,7 @@
 // What went wrong lately: each source's episodes, and the latest of them all for the top of the page.
 
-const LATELY_SHOWN = 3;
-const LATELY_LISTED = 50;
+const RECENT_EPISODES_SHOWN = 3;
+const RECENT_EPISODES_LISTED = 50;
 const WAYS = ["rejected", "evicted", "expired", "failed"];
 
 /** An earlier process's episode with no end was going on when that process was last seen. */
@@ -23,13 +23,13 @@ function episodeTime(episode, now) {
   const [{ start, end }, last] = [episode, lastKnown(episode)];
   const about = (seconds) => duration(Math.max(1, Math.round(seconds)));
   if (isOngoing(episode)) return `since ${clock(start)}, for ${about(now - start)}`;
-  const ending = `${end == null ? "still going on when last seen" : "ended"} ${about(now - last)} ago`;
+  const ending = `${end == null ? "still ongoing when last seen" : "ended"} ${about(now - last)} ago`;
   return `${clock(start, TIME_OF_DAY)} to ${clock(last)}, for ${about(last - start)}, ${ending}`;
 }
 
 /** A link can land on this line with nothing else in view, so it says whose episode it is. */
 function episodeLine(episode, now, current) {
-  const own = isOngoing(episode) ? { tone: "bad", label: "Ongoing" } : { tone: "off", label: "Over" };
+  const own = isOngoing(episode) ? { tone: "bad", label: "Ongoing" } : { tone: "off", label: "Ended" };
   return [
     badge(episode.process ? { tone: "earlier", label: processLabel(episode) } : own),
     el("b.name", sourceName(episode.source)),
@@ -115,7 +115,7 @@ function incidentPanel({ name, episodes, incidents }) {
   const apart = incidents.filter((incident) => !episodes.some((episode) => isDuring(episode, incident)));
   const entries = apart.map((incident) => incidentFold(name, incident)).reverse();
   return (
-    entries.length > 0 && panel("incidents", "Incidents", "the pool as it was when it began to turn work away", entries)
+    entries.length > 0 && panel("incidents", "Incidents", "the pool as it was when it began to reject or evict tasks", entries)
   );
 }
 
@@ -131,11 +131,11 @@ function lately({ sources, earlierEpisodes, time: now }) {
     const story = !isDiagnosed && episode.findings.length > 0 && el("span.gist", episode.findings[0].summary);
     return el("a.entry", attributes, episodeLine(episode, now, findings), story);
   };
-  const rest = all.slice(LATELY_SHOWN, LATELY_SHOWN + LATELY_LISTED);
+  const rest = all.slice(RECENT_EPISODES_SHOWN, RECENT_EPISODES_SHOWN + RECENT_EPISODES_LISTED);
   const more = () => fold("more", "lately", `${rest.length} more`, () => rest.map(entry));
-  const heading = el("h2", "Lately");
+  const heading = el("h2", "Recent episodes");
   return (
     all.length > 0 &&
-    el("section.lately", heading, el("div", all.slice(0, LATELY_SHOWN).map(entry), rest.length > 0 && more()))
+    el("section.lately", heading, el("div", all.slice(0, RECENT_EPISODES_SHOWN).map(entry), rest.length > 0 && more()))
   );
 }

@@ -105,14 +105,14 @@ function settings(config, stats) {
     stats.scheduled == null
       ? [threadSettings(config, stats), queueSettings(config)].flat()
       : [plural(stats.core_threads, "thread"), "scheduled"],
-    config.core_timeout && `threads retire after ${config.keep_alive} idle`,
+    config.core_timeout && `threads exit after ${config.keep_alive} idle`,
     config.queue_timeout && `queue timeout ${config.queue_timeout}`,
     config.run_timeout && `run timeout ${config.run_timeout}`,
     limits(config.limit_running, "running"),
     limits(config.limit_queued, "queued"),
     config.limit_queued_per_key && `at most ${config.limit_queued_per_key} queued for a key`,
     config.limit_running_per_tenant && `at most ${config.limit_running_per_tenant} running for a tenant`,
-    config.shed_load && `sheds waits over ${config.wait_target}`,
+    config.shed_load && `sheds load at waits over ${config.wait_target}`,
     config.expect_backlog && "backlog expected",
     !config.monitor && "monitor off",
   ]);

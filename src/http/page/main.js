@@ -44,7 +44,7 @@ function drawHeader(report) {
   const notice = (id, heading, ...rest) =>
     el("p.notice", { id, "data-key": id }, el("b", heading), " ", line(rest, " "));
   const lines = [
-    paused && notice("paused", "Paused.", dated, !outage && "Recording goes on."),
+    paused && notice("paused", "Paused.", dated, !outage && "Recording continues."),
     outage &&
       notice("outage", outage.fault, !paused && dated, outage.remedy ?? (!paused && !outage.isSlow && "Retrying.")),
     newProcess && newProcessNotice(latest),

@@ -35,7 +35,7 @@ function addressed({ sources, earlierEpisodes }) {
     .sort((a, b) => distance(a) - distance(b));
   if (episode) return { keys: [episode.process ? processKey(episode.process) : key, episodeKey(episode)] };
   if (!source) return { keys: [], missing: `There is no ${KINDS[kind].noun} named “${wanted.get(kind)}” here.` };
-  const missing = "That episode is not kept. It is too old, or its process ended with no record.";
+  const missing = "That episode is no longer available. It is too old, or its process ended without recording it.";
   return { keys: [sourceKey(source)], missing: wanted.has("episode") && missing };
 }
 

@@ -30,7 +30,7 @@ const POOL_CHARTS = [
     headline: (point) => [rate(point.finished), "finished"],
     series: [
       ["finished", "finished", "teal.filled"],
-      ["failed", "of them failed", "red.rare"],
+      ["failed", "failed", "red.rare"],
       ["diverted", "left to the submitter", "violet.rare"],
     ],
   },

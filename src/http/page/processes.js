@@ -70,7 +70,7 @@ function newProcessNotice({ earlierEpisodes }) {
   const at = process.start ? ` at ${clock(process.start)}` : "";
   const [heading, detail] = isRestart
     ? [`The service restarted${restarts > 1 ? ` ${restarts} times, last` : ""}${at}.`]
-    : ["Another process answers now.", " It ran beside the last one: this is a deploy, or a load balancer."];
+    : ["A different process is answering.", " It was already running, so this is a deploy or a load balancer."];
   const last = earlierEpisodes.findLast((episode) => episode.end == null && replaced.includes(episode.process.id));
   const link =
     last &&
@@ -101,7 +101,7 @@ function processCards({ earlierEpisodes, earlier, time }) {
       el("span.settings", line([processWords(process), process.start && `started ${clock(process.start)}`])),
     ];
     const body = () =>
-      el("div.body", episodePanel(episodes, time), changePanel(changes, "they ended with the process"));
+      el("div.body", episodePanel(episodes, time), changePanel(changes, "no longer in effect"));
     return fold("process.card", processKey(process), summary, body);
   };
   return [...processes.values()].sort((a, b) => b.start - a.start).map(card);
@@ -113,7 +113,7 @@ function recordFault({ record }) {
 }
 
 function recordFooter({ record }) {
-  const unrecorded = ["Episodes end with this process. ", el("code", "Registry::record_to"), " keeps them."];
+  const unrecorded = ["Episodes are lost when this process exits. ", el("code", "Registry::record_to"), " keeps them."];
   if (!record) return el("footer", el("p", unrecorded));
   const notes = () =>
     el(

@@ -79,14 +79,14 @@ function taskNames({ tasks }, bounds) {
   const counts = [
     ["Running", "", (task) => task.running],
     ["Queued", "warn", (task) => task.queued],
-    ...ifAny(["Of them held", "warn", (task) => task.held]),
+    ...ifAny(["Queued: held", "warn", (task) => task.held]),
     ["Succeeded", "", (task) => task.finished.succeeded],
     ["Failed", "bad", failures],
     ...ifAny(["Interrupted", "warn", (task) => task.finished.interrupted]),
     ["Lost", "bad", lost],
     ...ifAny(["Rejected", "bad", (task) => refusals(task).rejected]),
-    ...ifAny(["Of them shed", "bad", refused(/^overloaded\/(returned|discarded)/)]),
-    ...ifAny(["Of them for a deadline", "bad", refused(/^deadline\/(returned|discarded)/)]),
+    ...ifAny(["Rejected: overloaded", "bad", refused(/^overloaded\/(returned|discarded)/)]),
+    ...ifAny(["Rejected: deadline", "bad", refused(/^deadline\/(returned|discarded)/)]),
     ...ifAny(["Evicted", "bad", (task) => task.finished.evicted]),
     ...ifAny(["Expired", "bad", (task) => task.finished.expired]),
     ...ifAny(["Left to the submitter", "warn", (task) => refusals(task).diverted]),
@@ -106,13 +106,13 @@ function tenantPanel(tenants = [], when) {
     ["Tenant", "name", (tenant) => tenant.name],
     ["Workers' time", "num", (tenant) => percent(tenant.share)],
     ["Tasks", "num", (tenant) => tally(tenant.arrived)],
-    ["Refused", "num", (tenant) => tally(tenant.refused, "bad")],
+    ["Rejected", "num", (tenant) => tally(tenant.refused, "bad")],
   ];
   return tenants.length > 0 && panel("tenants", "Heaviest tenants", `${when}, lower bounds`, table(columns, tenants));
 }
 
 function tenantLines(tenants = []) {
-  const counts = ({ arrived, refused }) => `at least ${plural(arrived, "task")}, ${amount(refused)} refused`;
+  const counts = ({ arrived, refused }) => `at least ${plural(arrived, "task")}, ${amount(refused)} rejected`;
   return tenants.map((each) => `tenant "${each.name}": ${percent(each.share)} of the workers' time, ${counts(each)}`);
 }
 

@@ -86,7 +86,7 @@ impl Field {
             Err("a step is a whole number from 1, as in */5".to_owned())
         } else if step > room.max(1) && Some(step) != self.cycle {
             Err(format!(
-                "a step of {text} is longer than its range, so cron would not keep that pace: write a period such as \
+                "a step of {text} is longer than its range, so cron would not run at that interval: write a period such as \
                  \"@every 90m\", or list the values"
             ))
         } else {

@@ -28,7 +28,7 @@ fn a_real_pool_takes_the_suggested_size_with_the_token_and_gives_it_back() {
     browser.click(OFFER);
     browser.expect("texts('dialog[open] h2')", json!(["Change a/b <i>"]));
     browser.press(&["guess", ENTER].concat());
-    browser.expect("texts('dialog[open] .bad')", json!(["That token was refused."]));
+    browser.expect("texts('dialog[open] .bad')", json!(["That token is not valid."]));
     browser.press(ESCAPE);
     browser.expect(&format!("all('{OFFER}').map((button) => button.ariaDisabled)"), json!([null]));
     assert_eq!(size(), (2, 2));

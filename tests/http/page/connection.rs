@@ -22,7 +22,7 @@ fn a_pause_is_dated_stays_in_reach_and_leaves_no_hole() {
 
     page.update(|service| service.advance(4, json!({"finished": 70})));
     page.update(|service| service.advance(4, json!({"finished": 70})));
-    assert_eq!(browser.eval(STATUS), json!(["Paused", format!("Paused. {DATED} Recording goes on.")]));
+    assert_eq!(browser.eval(STATUS), json!(["Paused", format!("Paused. {DATED} Recording continues.")]));
     assert!(browser.eval("all('main')[0].outerHTML") == frozen, "the page has changed");
     browser.click("#pause");
     browser.expect("texts('.chart:nth-child(3) figcaption b')[0]", json!("70/s"));

@@ -13,7 +13,7 @@ fn a_maximum_out_of_reach_and_an_adaptive_size_are_called_that() {
                              "stats": {"max_threads": 2, "active_threads": 2}});
     let page = Canned::show([pool("reports", never_grows)]);
     let browser = &page.browser;
-    browser.expect(THREADS, json!(["2", "of 2 busy", "limit 2 (max_threads 8 is out of reach)"]));
+    browser.expect(THREADS, json!(["2", "of 2 busy", "limit 2 (max_threads 8 cannot be reached)"]));
     let settings = "2 to 8 threads, of which it can reach 2 · unbounded queue · queue timeout 1m · run timeout 5s";
     browser.expect("texts('.settings')", json!([settings]));
 

@@ -51,7 +51,7 @@ fn a_real_flood_is_shed_and_put_down_to_its_tenant_until_it_ends() {
     browser.expect("texts('.pool > summary .badge').includes('Shedding load')", json!(true));
     browser.expect("texts('.body > .tenants td').slice(0, 2)", json!([NAME, "100%"]));
     browser.expect("texts('.running .tenant')", json!([NAME, NAME]));
-    browser.expect(r#"texts('[data-label="Of them shed"]').some((count) => count !== '0')"#, json!(true));
+    browser.expect(r#"texts('[data-label="Rejected: overloaded"]').some((count) => count !== '0')"#, json!(true));
 
     drop(flood);
     browser.click(".episode > summary");
@@ -68,8 +68,9 @@ fn shedding_shows_with_or_without_a_finding_and_what_it_refuses_is_counted_apart
     let page = Canned::show([pool("orders", shedding)]);
     let (browser, badges) = (&page.browser, "texts('.pool > summary .badge')");
     browser.expect(badges, json!(["Shedding load"]));
-    browser.expect("texts('.settings')[0].endsWith('sheds waits over 250ms')", json!(true));
-    browser.expect(r#"texts('.names :is([data-label=Rejected], [data-label^="Of them"])')"#, json!(["72", "70", "2"]));
+    browser.expect("texts('.settings')[0].endsWith('sheds load at waits over 250ms')", json!(true));
+    browser
+        .expect(r#"texts('.names :is([data-label=Rejected], [data-label^="Rejected:"])')"#, json!(["72", "70", "2"]));
     page.service(|service| service.pools[0]["findings"] = json!([finding("saturated", "Full.")]));
     browser.expect(badges, json!(["Saturated", "Shedding load"]));
 }
@@ -86,6 +87,6 @@ fn the_heaviest_tenants_are_named_as_text_now_and_in_an_episode() {
     browser.expect("texts('.tenants td')", json!([NAME, "50%", "800", "7", NAME, "50%", "4,000", "7"]));
     browser.expect("[texts('.running .tenant'), all('img').length]", json!([[NAME], 0]));
     browser.click(".finding .copy");
-    let copied = format!("\n  tenant \"{NAME}\": 50% of the workers' time, at least 800 tasks, 7 refused\n");
+    let copied = format!("\n  tenant \"{NAME}\": 50% of the workers' time, at least 800 tasks, 7 rejected\n");
     assert!(browser.clipboard().contains(&copied), "{}", browser.clipboard());
 }

@@ -16,7 +16,7 @@ fn opened_after_an_overload_it_has_ten_minutes_of_charts_and_says_what_went_wron
     browser.expect(
         "texts('main > :first-child .entry > *')",
         json!([
-            "Over",
+            "Ended",
             "orders",
             "Load surged",
             "503 tasks lost · waits up to 2.5 s",

@@ -93,7 +93,7 @@ fn replicas_behind_one_address_are_not_a_restart_and_are_never_joined() {
     });
     assert_eq!(
         browser.eval("texts('#restart b, .entry .badge')"),
-        json!(["Another process answers now.", "Another process"])
+        json!(["A different process is answering.", "Another process"])
     );
     assert_eq!(browser.eval(POINTS_DRAWN), 5, "the history that came from the first process was not used");
 
@@ -108,7 +108,10 @@ fn replicas_behind_one_address_are_not_a_restart_and_are_never_joined() {
 fn it_says_whether_episodes_are_recorded_and_what_is_wrong_with_the_record() {
     let page = Canned::show([pool("orders", json!({}))]);
     let browser = &page.browser;
-    browser.expect("texts('footer')", json!(["Episodes end with this process. Registry::record_to keeps them."]));
+    browser.expect(
+        "texts('footer')",
+        json!(["Episodes are lost when this process exits. Registry::record_to keeps them."]),
+    );
     let fault = json!({"since": NOW - 40.0, "message": "cannot write: No space left on device"});
     page.service(|service| {
         service.rest["record"] = json!({"folder": "/data", "fault": fault, "notes": ["<i>.txt is not ours"]})

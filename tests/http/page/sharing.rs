@@ -21,7 +21,7 @@ fn an_address_opens_on_its_pool_or_episode_or_says_that_it_is_gone() {
     browser.expect(FOCUSED_FOLD, json!([r#"["episode","b&c #1","1749999700.0"]"#, true, true]));
 
     page.open("#pool=a&episode=12");
-    browser.expect("texts('#missing')[0].startsWith('That episode is not kept.')", json!(true));
+    browser.expect("texts('#missing')[0].startsWith('That episode is no longer available.')", json!(true));
     page.open("#pool=%3Cb%3Elate");
     browser.expect("texts('#missing b')", json!(["There is no pool named “<b>late” here."]));
     page.service(|service| service.pools.push(pool("<b>late", json!({}))));
