@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import subprocess
 import tempfile
@@ -168,6 +169,8 @@ def promtool(tests: list[dict], rule_files: list[Path]) -> None:
     with tempfile.NamedTemporaryFile("w", suffix=".yml") as file:
         json.dump({"rule_files": list(map(str, rule_files)), "evaluation_interval": "30s", "tests": tests}, file)
         file.flush()
-        run = subprocess.run(["promtool", "test", "rules", file.name], capture_output=True, text=True)
+        # Left alone, it spends a third of its time collecting garbage.
+        env = os.environ | {"GOGC": "1000", "GOMAXPROCS": "1"}
+        run = subprocess.run(["promtool", "test", "rules", file.name], env=env, capture_output=True, text=True)
     if run.returncode:
         raise AssertionError(run.stdout + run.stderr)
