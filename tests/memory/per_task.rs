@@ -113,3 +113,13 @@ fn a_large_capacity_allocates_nothing_up_front() {
         assert_eq!([cost(1_000_000_000), cost(usize::MAX)], [cost(1); 2]);
     });
 }
+
+#[cfg(feature = "tracing")]
+#[test]
+fn a_span_of_the_global_subscriber_allocates_nothing() {
+    alone(|| {
+        tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
+        let _request = tracing::info_span!("request").entered();
+        assert_allocations_per_task(0, |pool| pool.execute(closure_of::<32>()).unwrap());
+    });
+}

@@ -56,3 +56,36 @@ fn a_worker_sets_no_default_for_a_span_of_the_global_subscriber() {
         assert_eq!(info_span!("request").in_scope(|| run(&pool, in_task)), (global, Some("request")));
     });
 }
+
+#[test]
+fn a_span_of_the_global_subscriber_closes_with_its_parent_however_and_wherever_its_task_ends() {
+    alone(|| {
+        let open = OpenSpans::default();
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(open.clone())).unwrap();
+        let (other, (pool, gate)) = (Dispatch::new(tracing_subscriber::registry()), busy(fixed(1)));
+        let current = || tracing::Span::current().metadata().map(|span| span.name());
+        let submit =
+            || info_span!("request").in_scope(|| info_span!("query").in_scope(|| pool.submit(current).unwrap()));
+
+        let cancelled = submit();
+        assert_eq!(open.0.load(SeqCst), 2);
+        assert!(dispatcher::with_default(&other, || cancelled.cancel()));
+        assert_eq!(open.0.load(SeqCst), 0, "cancelled under another subscriber");
+
+        let of_other = dispatcher::with_default(&other, || info_span!("other").in_scope(|| pool.submit(current)));
+        let of_global = submit();
+        gate.open();
+        assert_eq!([join(of_other.unwrap()).unwrap(), join(of_global).unwrap()], [Some("other"), Some("query")]);
+        assert_eq!(open.0.load(SeqCst), 0, "run");
+
+        let ((pool, gate), seen) = (busy(fixed(1)), Log::default());
+        for seen in [seen.clone(), seen.clone()] {
+            info_span!("drained").in_scope(|| pool.execute(move || seen.push(current())).unwrap());
+        }
+        let mut drained = Vec::from_iter(pool.shutdown_now());
+        dispatcher::with_default(&other, || drained.pop().unwrap().run());
+        drop(drained);
+        assert_eq!((seen.take(), open.0.load(SeqCst)), (vec![Some("drained")], 0));
+        gate.open();
+    });
+}
