@@ -42,7 +42,7 @@ fn a_storm_is_folded_and_pushes_nothing_out() {
     assert_eq!(lines(&pool), expected.map(|(line, count)| (line.to_owned(), count)));
     let last = pool.recent_events().pop().unwrap();
     assert!(last.last_time > last.event.time());
-    assert!(last.to_string().ends_with("(5000 like it)"), "{last}");
+    assert!(last.to_string().ends_with("(5000 times)"), "{last}");
     gate.open();
 }
 

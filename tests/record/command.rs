@@ -28,7 +28,8 @@ fn the_text_has_findings_stacks_episodes_and_a_line_for_each_pool_in_100_columns
     let status = glasspool("", &["status", &host.address.to_string()]);
     for text in [answer.body(), &status.text] {
         let pid = format!("pid {} on", std::process::id());
-        let phrases = [&*pid, "db: stuck_task:", "look at: \"charge\"", "advice:", "Recent episodes", "and going on"];
+        let phrases =
+            [&*pid, "db: stuck_task:", "look at: \"charge\"", "advice:", "Recent episodes", "and still ongoing"];
         assert_says(text, &phrases);
         assert_says(text, &["db stuck_task 1 1/1 0/1 - 0 0 0 0", "mail running 0 0/1 0/1 - 0 0 0 0"]);
         assert_eq!(text.contains("wait_for_the_bank"), HAS_STACKS);
@@ -51,7 +52,7 @@ fn status_groups_replicas_by_cause_and_says_which_could_not_be_read() {
 
     glasspool("", &["status", &well]).assert(0, &["No findings"]);
     let all = glasspool("", &["status", &a, &b, &c, &well]);
-    all.assert(1, &["3 with findings, 1 well, 0 not read", "2 of 4: stuck_task in db", "1 of 4: stuck_task in db"]);
+    all.assert(1, &["3 with findings, 1 healthy, 0 not read", "2 of 4: stuck_task in db", "1 of 4: stuck_task in db"]);
     assert_eq!(all.text.matches("look at: \"charge\"").count(), 1, "{}", all.text);
     glasspool("", &["status", "--timeout=50ms", &silent_url])
         .assert(2, &[&format!("{silent_url} did not answer in time")]);
@@ -75,7 +76,7 @@ fn status_says_why_an_answer_is_of_no_use() {
     let host = Host::serve_without_peers(app);
     let status = |token, prefix| glasspool(token, &["status", &format!("{}/{prefix}/pools#pool=db", host.address)]);
     status("", "login").assert(2, &["other than JSON"]);
-    status("", "other").assert(2, &["not as glasspool does"]);
+    status("", "other").assert(2, &["not with glasspool's data"]);
     status("", "moved").assert(2, &["redirects to /login"]);
     status("", "nowhere").assert(2, &["has no /pools.json"]);
     status("", "guarded").assert(2, &["needs a token: put it in GLASSPOOL_TOKEN"]);

@@ -89,7 +89,10 @@ fn the_next_process_shows_the_episode_as_an_earlier_one_and_counts_it_nowhere() 
     assert!(history.body().contains("\"queued\":1"), "{history:?}");
     assert_eq!(get(second.address, "/pools.json?earlier=other").status(), 404);
     let text = get(second.address, "/pools.txt").into_body();
-    assert_says(&text, &["earlier process", "not over when last recorded", "\"charge\" from tests/record/service.rs"]);
+    assert_says(
+        &text,
+        &["earlier process", "still ongoing when last recorded", "\"charge\" from tests/record/service.rs"],
+    );
     assert_eq!(text.contains("wait_for_the_bank"), HAS_STACKS);
 
     assert_eq!([&after["pools"][0]["findings"], &after["changes"]], [&json!([]); 2]);
