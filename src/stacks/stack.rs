@@ -11,6 +11,11 @@ const THREADS_NAMED: usize = 4;
 /// It prints as its headline and then its frames, from the task's own function inwards, with those of std and of the pool
 /// folded.
 ///
+/// A function that the compiler inlined is missing unless the binary has debug information, and functions that it
+/// merged read `a or b`. After a deploy has replaced the program's files, the executable's functions keep their names,
+/// and a shared library's become offsets. If reading the symbols makes no progress for a second, as on a disk that
+/// hangs, stacks go without names until that read has ended.
+///
 /// ```
 /// # #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))] {
 /// let pool = glasspool::ThreadPool::single("mail").build()?;
@@ -44,6 +49,10 @@ pub struct Stack {
     /// The frames of the first of them, innermost first, as in a backtrace.
     pub frames: Vec<Frame>,
     /// Whether the frames reach the start of the thread. If not, the outer ones are missing.
+    ///
+    /// A stack is cut beyond 256 calls, in code without unwind tables such as musl's libc, in very deeply nested
+    /// scopes, which run on a stack of their own, and where the function that made the system call uses `alloca` or
+    /// realigns the stack.
     pub is_whole: bool,
 }
 
@@ -75,6 +84,9 @@ pub struct Frame {
 }
 
 /// Whose code a [`Frame`] is, as far as its name and its source file tell.
+///
+/// A crate is a library if the binary has a source path such as `reqwest-0.13.1/src/`. A crate that has none counts as
+/// the program's own, unless a library that the program called is what calls it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[cfg_attr(all(test, feature = "serde"), derive(serde::Deserialize))]

@@ -1,4 +1,14 @@
 //! Reading stacks on Linux, on x86-64.
+//!
+//! - `/proc/self/task/TID/syscall` gives a waiting thread's stack pointer and instruction.
+//! - The stack and the unwind tables are read through `/proc/self/mem`. Only return addresses are kept, and only if the
+//!   thread's CPU clock has not moved meanwhile.
+//! - std's frames are found from `rbp`, which is computed from the function's prologue, and trusted only if it leads to
+//!   the start of the thread. Scanning the stack for it gives false frames, so that is never done.
+//! - Names are streamed from the file, which must have the build id of what was loaded. Only the names that were asked
+//!   for are kept, until the trouble is over.
+//!
+//! `.ci/check-stacks` compares stacks frame by frame with each thread's own backtrace, in debug, release, LTO and frame-pointer builds.
 
 mod bytes;
 mod disk;

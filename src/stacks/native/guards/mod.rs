@@ -4,6 +4,9 @@
 //! call, the compiler emits the *cleanup* that drops whatever is alive if that call panics. So a thread holds a lock if
 //! the cleanup of one of its calls would unlock it. That code is followed on paper, from the thread's own registers and
 //! stack. Nothing is run, and nothing is written.
+//!
+//! It needs no symbols. It finds no holder with `panic = "abort"`, for a guard that was leaked, or where the guard, or
+//! the flag that says it has not been dropped yet, is only in a register that no inner call has saved.
 
 mod dry_run;
 mod instruction;
