@@ -12,6 +12,9 @@ use crate::stacks::Stack;
 /// Match on the [`code`](Self::code). The texts are for people, and their wording may change.
 ///
 /// See [`ThreadPool::diagnose`](crate::ThreadPool::diagnose) for an example.
+///
+/// Messages, labels, paths and peers in the texts are quoted, and cut to a bounded length. With the feature `serde`, a
+/// finding serializes with its fields' names as keys.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -25,6 +28,8 @@ pub struct Finding {
     /// The tasks to look at: up to five, the one most to blame first.
     pub culprits: Vec<Culprit>,
     /// Up to five tenants that stood out in the last few seconds, the heaviest first.
+    ///
+    /// Only the first finding of a list has them.
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
     pub tenants: Vec<HeavyTenant>,
     /// Where the threads that it concerns were, like stacks grouped: up to five, the commonest first. Empty where stacks
@@ -34,6 +39,12 @@ pub struct Finding {
     pub advice: String,
     /// A size that would serve the load, unless something shows that more threads would not help. For tasks that wait, it
     /// is an experiment: the pool cannot see how much the thing that they wait on can take.
+    ///
+    /// It is the sum over task names of arrivals × run time, plus 25 to 100% to work off the queue. Arrivals include
+    /// rejected tasks and leave out held ones, and each blocked submitter adds a thread. All of a pool's findings give
+    /// the same size. In the first second of trouble, or with the monitor off, it is a first guess from the queue.
+    /// Tasks that have slowed get no size for their first 3.5 s, since the signs of a full dependency take that long to
+    /// show.
     pub suggested_threads: Option<usize>,
 }
 
@@ -64,7 +75,7 @@ pub(crate) struct Cause {
     pub(super) finding: Finding,
     /// How bad it is beside others of its code.
     pub(crate) weight: f64,
-    /// If it takes a size: what must be so for more threads to help, such as "If the load is wanted".
+    /// If it takes a size: what must be so for more threads to help, such as "If the load is legitimate".
     pub(super) size_condition: Option<&'static str>,
 }
 

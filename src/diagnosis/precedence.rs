@@ -149,7 +149,7 @@ const fn deadlock(code: FindingCode, rule: PoolRule) -> Row {
     Row {
         ends_after: Duration::from_secs(3),
         replaces: &[SLOWNESS, SATURATION, &[LoadSurged, CallersHeld, StuckTask]],
-        against_threads: Some("they would only put the deadlock off"),
+        against_threads: Some("they would only delay the deadlock"),
         ..symptom(code, rule)
     }
 }

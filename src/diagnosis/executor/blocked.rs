@@ -45,16 +45,16 @@ pub(super) fn wants_stacks(evidence: &ExecutorEvidence) -> StacksWanted {
 fn own_call(call: PoolCall) -> (&'static str, &'static str) {
     match call {
         PoolCall::Join => (
-            "A task is in a join of a pool's task.",
+            "A task is blocked in a join of a pool's task.",
             "Await the task's handle, and do not join it. Run a map or a scope inside a task of the pool, and await that.",
         ),
         PoolCall::Block => (
-            "A task is in a submit to a full pool, which Rejection::Block makes wait.",
+            "A task is blocked in a submit to a full pool, under Rejection::Block.",
             "Await submit_when_room, which waits for room without holding the thread.",
         ),
         PoolCall::CallerRuns => (
             "A task is running a full pool's work, which Rejection::CallerRuns gave back to it.",
-            "Await submit_when_room, which leaves the task to the pool. Or refuse it, with Rejection::Abort.",
+            "Await submit_when_room, which leaves the task to the pool. Or reject it, with Rejection::Abort.",
         ),
     }
 }
@@ -97,9 +97,10 @@ fn held(evidence: &ExecutorEvidence) -> Option<(Finding, f64, Option<PoolCall>)>
         Vec::from_iter(named.map(|thread| format!("{:?} (thread {})", thread.thread, thread.worker))).join(", ");
     if count < threads.len() {
         let list = places.list().map_or_else(String::new, |list| format!(": {list}"));
-        finding
-            .evidence
-            .push(format!("{} fit, and only {count} can be a blocked worker{list}", counted(threads.len(), "thread")));
+        finding.evidence.push(format!(
+            "{} match, and only {count} can be a blocked worker{list}",
+            counted(threads.len(), "thread")
+        ));
     }
     finding.evidence.extend((!named.is_empty()).then(|| format!("look at {named}")));
     places.explain(MOVE_IT, &mut finding);

@@ -46,8 +46,8 @@ pub(in crate::diagnosis) fn executor_stalled(evidence: &ExecutorEvidence) -> Opt
             } else {
                 format!("New work has waited {waited} to start")
             },
-            "Fix what its threads are blocked on, and see that the call has a short enough timeout. Move calls that wait \
-             to a pool of their own.",
+            "Fix what its threads are blocked on, and make sure that the call has a short enough timeout. Move calls \
+             that wait to a pool of their own.",
         ),
     };
     let list = places.list().map_or_else(String::new, |list| format!(". Its threads: {list}"));

@@ -131,7 +131,11 @@ pub(in crate::diagnosis) fn tasks_slowed(evidence: &Evidence) -> Option<Cause> {
         Spent::Waiting => {
             let place = main_place(span.samples().filter(is_added), past.stacked().filter(is_added)).words();
             let place = place.map_or_else(|| ", and use no more CPU".to_owned(), |words| format!(" {words}"));
-            (format!(": they wait{place}"), "Find why what they wait on is slower.", "If it can take more at once")
+            (
+                format!(": they wait{place}"),
+                "Find why the dependency that they wait on is slower.",
+                "If it can take more at once",
+            )
         }
         _ => (
             String::new(),
@@ -257,5 +261,5 @@ pub(in crate::diagnosis) fn load_surged(evidence: &Evidence) -> Option<Cause> {
         finding.advice +=
             " If they are for several customers, give each task its tenant, so that one cannot crowd out the rest.";
     }
-    Some(finding.weighing(worst.extra).sized_if("If the load is wanted"))
+    Some(finding.weighing(worst.extra).sized_if("If the load is legitimate"))
 }

@@ -42,7 +42,7 @@ pub(in crate::diagnosis) fn contended(evidence: &Evidence) -> Option<Cause> {
     let mut finding = Finding::new(
         FindingCode::Contended,
         format!("The workers take turns at {what}, and spend {share_of_time} of their time waiting for it{function}."),
-        "Hold it for less time, keep I/O out from under it, or have more of it. More threads would only wait too.",
+        "Hold it for less time, do no I/O while holding it, or split or enlarge it. More threads would only wait too.",
     );
     let held_by = match &holder {
         Some((name, place)) => {

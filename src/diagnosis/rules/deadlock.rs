@@ -103,7 +103,7 @@ fn of_one_pool(pool: &Snapshot) -> Finding {
         summary: summary.into(),
         evidence: waiting.chain(first_needed).chain(describe_queue(pool)).collect(),
         culprits: culprits(pool, pool.tasks().map(origin).chain(needed)),
-        advice: format!("{remedy} More threads only put the deadlock off until the load is higher."),
+        advice: format!("{remedy} More threads only delay the deadlock until the load is higher."),
         stacks: Vec::new(),
         tenants: Vec::new(),
         suggested_threads: None,
@@ -128,13 +128,13 @@ fn of_pools(evidence: &Evidence, cycle: &[&Snapshot], trapped: &Workers) -> Find
     Finding {
         code: FindingCode::PoolDeadlock,
         summary: format!(
-            "The pools {} and {last} wait for each other in a circle, so none can go on.",
+            "The pools {} and {last} wait for each other in a cycle, so none can go on.",
             names.join(", ")
         ),
         evidence: cycle.iter().filter_map(describe).chain(describe_queue(pool)).collect(),
         culprits: culprits(pool, own),
         advice: "Let waits go one way only: run the inner tasks of one side inline, or on a pool that waits for no \
-                 other. More threads only put the deadlock off until the load is higher."
+                 other. More threads only delay the deadlock until the load is higher."
             .into(),
         stacks: Vec::new(),
         tenants: Vec::new(),

@@ -33,7 +33,8 @@ fn hung_hooks(evidence: &Evidence) -> Option<Finding> {
     let mut finding = Finding::new(FindingCode::SpawnFailing, summary, "Until it returns, the pool is a worker short.");
     let names = Vec::from_iter(hung().take(LISTED).map(|worker| &*worker.name)).join(", ");
     finding.evidence.push(format!("still starting: {names}, of up to {} workers", pool.size));
-    whereabouts.explain("Give what on_worker_start or the thread factory waits for a timeout.", &mut finding);
+    whereabouts
+        .explain("Add a timeout to the call that on_worker_start or the thread factory is blocked in.", &mut finding);
     finding.evidence.extend(describe_queue(pool));
     Some(finding)
 }

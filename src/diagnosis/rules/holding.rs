@@ -50,7 +50,7 @@ pub(in crate::diagnosis) fn callers_held(evidence: &Evidence) -> Option<Cause> {
         evidence: threads.iter().take(LISTED).map(describe).collect(),
         culprits,
         advice: "Whatever else those threads should do is waiting too. From async code, await submit_when_room; or \
-                 refuse with Rejection::Abort. If they are meant to be slowed, set expect_backlog."
+            reject with Rejection::Abort. If they are meant to be slowed, set expect_backlog."
             .into(),
         stacks: Vec::new(),
         tenants: Vec::new(),
@@ -91,7 +91,8 @@ pub(in crate::diagnosis) fn held_back(evidence: &Evidence) -> Option<Cause> {
         ),
         _ => (
             "earlier tasks with the same key".to_owned(),
-            "Look for a key that is slow or much used, and split it. limit_queued_per_key keeps it from filling the queue.",
+            "Look for a key that is slow or heavily used, and split it. limit_queued_per_key keeps it from filling \
+             the queue.",
         ),
     };
     let describe = |load: &&Load| {
@@ -99,7 +100,7 @@ pub(in crate::diagnosis) fn held_back(evidence: &Evidence) -> Option<Cause> {
         let waiting = (now.held > 0)
             .then(|| format!("{} {name:?} tasks are held, the oldest for {}", now.held, time(now.oldest_held)));
         let refused = (lost(load) > 0).then(|| {
-            format!("{} {name:?} tasks were refused or expired in the last {}", lost(load), seconds(span.seconds))
+            format!("{} {name:?} tasks were rejected or expired in the last {}", lost(load), seconds(span.seconds))
         });
         waiting.into_iter().chain(refused)
     };

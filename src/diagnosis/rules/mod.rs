@@ -1,4 +1,5 @@
-//! A rule for each finding. Each is a pure function, and `docs/diagnosis.md` states it in words.
+//! A rule for each finding. Each is a pure function, and its figures are in `thresholds`. `docs/runbook.md` says what
+//! each finding means.
 
 pub(super) mod bursts;
 pub(super) mod change;

@@ -92,7 +92,7 @@ impl Pressure {
             self.holds_submitters.then(|| format!("submitters keep waiting for room: {} now", pool.blocked_submitters));
         let shed = self.shed.map(|Streak { count, began, .. }| {
             format!(
-                "tasks refused at once in the last {}, since they would have started too late: {count}",
+                "tasks rejected at once in the last {}, since they would have started too late: {count}",
                 time(began)
             )
         });

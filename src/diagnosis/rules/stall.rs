@@ -134,8 +134,8 @@ pub(in crate::diagnosis) fn stalled(evidence: &Evidence) -> Option<Cause> {
     finding.evidence = vec![usual, format!("the oldest: {}", describe_task((worker, task)))];
     let awaited = worker.waits.iter().find_map(|wait| describe_wait(evidence, wait));
     finding.evidence.extend(awaited.map(|what| format!("it waits for {what}")));
-    let remedy = "Fix what the workers are blocked on, and see that the call has a short enough timeout. More threads \
-                  would only wait too.";
+    let remedy = "Fix what the workers are blocked on, and make sure that the call has a short enough timeout. More \
+        threads would only wait too.";
     whereabouts.explain(remedy, &mut finding);
     finding.evidence.extend(describe_failure(past, &task.name, task.age).into_iter().chain(describe_queue(pool)));
     finding.culprits = culprits(pool, tasks.iter().copied().map(origin));
@@ -188,9 +188,13 @@ pub(in crate::diagnosis) fn shutdown_held(evidence: &Evidence) -> Option<Cause> 
             "Close what the tasks wait on before shutting down. shutdown_now interrupts those that check \
              current::is_interrupted."
         }
-        _ => "The tasks were interrupted, and went on. Have them check current::is_interrupted, and time their waits.",
+        _ => {
+            "The tasks were interrupted, and went on. Have them check current::is_interrupted, and give their \
+             blocking calls timeouts."
+        }
     };
-    let summary = format!("The pool is shut down, and has come no nearer its end for {}: {holder}.", time(unmoved));
+    let summary =
+        format!("The pool is shut down, and has made no progress towards terminating for {}: {holder}.", time(unmoved));
     let mut finding = Finding::new(FindingCode::ShutdownHeld, summary, remedy);
     let whereabouts = evidence.whereabouts(&pool.detail.workers);
     finding.evidence.extend(pool.tasks().take(LISTED).map(describe_task));

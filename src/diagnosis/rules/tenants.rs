@@ -101,7 +101,8 @@ impl Flood {
         let mut finding = Finding::new(
             FindingCode::LoadSurged,
             summary,
-            "Find why it sends so much, and whether they are retries. The other tenants get their share of the workers first.",
+            "Find why it sends so much, and whether it is retrying. The other tenants get their share of the workers \
+             first.",
         );
         let describe = |demand: &Demand| {
             format!("{} tasks a second, which run for {}", figure(demand.per_second), seconds(demand.run))
@@ -117,7 +118,7 @@ impl Flood {
             finding.advice += LIMIT_IT;
         }
         advise_shedding(pool, &mut finding);
-        finding.weighing(own.threads()).sized_if("If its load is wanted")
+        finding.weighing(own.threads()).sized_if("If its load is legitimate")
     }
 }
 

@@ -184,7 +184,7 @@ pub(super) fn advise_limit(pool: &Snapshot, span: &Span, name: &str, finding: &m
     if let Some(victim) =
         victim.filter(|_| limit > 0 && is_news && pool.kind == PoolKind::General && pool.waiting() > 0)
     {
-        finding.evidence.push(format!("{:?} tasks suffer from it: they wait behind {name:?}", victim.now.name));
+        finding.evidence.push(format!("{:?} tasks are delayed too: they wait behind {name:?}", victim.now.name));
         finding.advice += &format!(" To keep {name:?} from taking every worker, set limit_running({name:?}, {limit})");
         let has_capacity = matches!(pool.config.queue, Queue::Bounded(_));
         finding.advice += if has_capacity { ", with a limit_queued so that it cannot fill the queue." } else { "." };
