@@ -8,7 +8,7 @@
 //! | `GLASSPOOL_SEED` | Repeats one seed. It fixes the settings and the scripts, and the OS varies the interleaving |
 //! | `GLASSPOOL_SECONDS` | How long to run. Default: 5 |
 //!
-//! The soak: `GLASSPOOL_SECONDS=780 cargo test --release --test random -- --nocapture`
+//! The soak: `GLASSPOOL_SECONDS=780 cargo test --release --features serde --test random -- --nocapture`
 
 #[path = "../memory/allocator.rs"]
 mod allocator;
@@ -28,6 +28,7 @@ mod scope;
 mod stacks;
 mod tally;
 mod turns;
+mod watchers;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -35,6 +36,7 @@ use std::time::{Duration, Instant};
 use footprint::Footprint;
 use glasspool::{Outcome, Stats};
 use round::Round;
+use watchers::Watchers;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
@@ -73,6 +75,7 @@ fn nothing_is_lost_and_memory_is_flat() {
     round::note_real_panics();
     let (replayed, length) =
         (setting("GLASSPOOL_SEED"), Duration::from_secs(setting("GLASSPOOL_SECONDS").unwrap_or(5)));
+    let watchers = Watchers::start();
     let mut seeds = (u64::from(fastrand::u32(..))..).map(|fresh| replayed.unwrap_or(fresh));
     println!("{} trees of scopes and maps ended", recursion::play_for(length / 3, seeds.by_ref()));
     let mut veterans: Vec<_> =
@@ -87,12 +90,16 @@ fn nothing_is_lost_and_memory_is_flat() {
         outcomes.add(&last);
         tasks_run += ran + play_for(began.elapsed(), &mut veterans);
         footprint.sample(start.elapsed(), tasks_run);
-        // A slow machine goes on until it has seen every outcome, and a stack.
-        if start.elapsed() >= length && (outcomes.has_each() && stacks::have_been_seen() || replayed.is_some()) {
+        // A slow machine goes on until it has seen every outcome, a stack and a hang.
+        let has_seen_all = outcomes.has_each() && stacks::have_been_seen() && watchers.have_found_a_hang();
+        if start.elapsed() >= length && (has_seen_all || replayed.is_some()) {
             println!("{} rounds", turn + 1);
             break;
         }
-        assert!(start.elapsed() < length + 10 * support::GUARD, "an outcome or a stack never occurred: {outcomes:?}");
+        assert!(
+            start.elapsed() < length + 10 * support::GUARD,
+            "an outcome, a stack or a hang never occurred: {outcomes:?}"
+        );
     }
     for (_, veteran) in veterans {
         let (ran, last) = veteran.play_to_the_end();
@@ -100,5 +107,6 @@ fn nothing_is_lost_and_memory_is_flat() {
         tasks_run += ran;
     }
     println!("{tasks_run} tasks ran in {:.1?}: {outcomes:?}", start.elapsed());
+    watchers.finish();
     footprint.assert_flat();
 }

@@ -107,7 +107,8 @@ impl Plan {
     pub fn build(&self, rng: &mut Rng, books: &Arc<Books>, tally: &Arc<Mutex<Tally>>) -> Pool {
         macro_rules! finish {
             ($builder:expr) => {{
-                let mut builder = $builder.registry(&Registry::new());
+                let registry = if rng.bool() { crate::watchers::SHARED.clone() } else { Registry::new() };
+                let mut builder = $builder.registry(&registry);
                 if let Some(refusals) = self.refusals {
                     builder = builder.thread_factory(factory(rng.fork(), refusals, books.clone()));
                 }
