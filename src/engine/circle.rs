@@ -3,7 +3,7 @@
 //! A thread is named by its outermost run. It waits for some tasks, of any pool, and can go on when one of them ends. Each of
 //! those waits for other threads: the one that runs it, those that hold its key or fill its limit, or its pool's workers.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Engine;
@@ -55,7 +55,7 @@ fn awaited_through(task: &dyn Tracked, helper: Option<&RunContext>) -> Option<Th
 
 /// Whether these threads can get on only once `me` does.
 pub(super) fn wait_for(mut threads: Threads, me: &Arc<RunContext>) -> bool {
-    let mut seen = BTreeSet::new();
+    let mut seen = HashSet::new();
     while let Some(thread) = threads.pop() {
         if seen.insert(Arc::as_ptr(&thread)) && !Arc::ptr_eq(&thread, me) {
             let Some((tasks, helps)) = awaited_by(&thread) else { return false };
@@ -71,7 +71,7 @@ pub(super) fn wait_for(mut threads: Threads, me: &Arc<RunContext>) -> bool {
 /// The tasks that other threads wait for, among the threads that `task` waits for, directly or not.
 pub(super) fn tasks_behind(task: &dyn Tracked, me: &Arc<RunContext>) -> Vec<Arc<dyn Tracked>> {
     let (mut threads, mut found) = (awaited_through(task, Some(me)).unwrap_or_default(), Vec::new());
-    let mut seen = BTreeSet::from([Arc::as_ptr(me)]);
+    let mut seen = HashSet::from([Arc::as_ptr(me)]);
     while let Some(thread) = threads.pop() {
         if seen.insert(Arc::as_ptr(&thread)) {
             let Some((tasks, helps)) = awaited_by(&thread) else { return Vec::new() };

@@ -13,6 +13,7 @@ use crate::snapshot::{
     Detail, Failure, Happening, HeldCaller, NameSnapshot, NameTotals, PastEvent, PoolKind, PoolTotals, SinceLastTick,
 };
 use crate::snapshot::{RunningTask, Snapshot, TenantFlow, Timer, TroubledJob, Wait, WorkerSnapshot};
+use crate::sort::Sort;
 use crate::stats::{HeldBy, TaskStats};
 use crate::task::{self, NameId, Place, Tracked, Whereabouts};
 
@@ -217,7 +218,7 @@ pub(crate) fn workers(engine: &Engine) -> Vec<WorkerSnapshot> {
         }
     };
     let mut workers: Vec<_> = engine.workers.list().iter().map(describe).collect();
-    workers.sort_by_key(|worker| Reverse(worker.task.as_ref().map(|task| task.age)));
+    workers.order_by_key(|worker| Reverse(worker.task.as_ref().map(|task| task.age)));
     workers
 }
 

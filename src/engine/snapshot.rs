@@ -1,7 +1,7 @@
 //! Looking at a pool from outside. Nothing here changes what becomes of a task.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::holding::promote;
@@ -11,6 +11,7 @@ use crate::clock::Stamp;
 use crate::config::Queue;
 use crate::label::RunState;
 use crate::raw::ThreadProbe;
+use crate::sort::Sort;
 use crate::stats::{Stats, TaskInfo};
 use crate::sync::Acquire;
 use crate::task::{Attachments, NameId, Tenant};
@@ -115,7 +116,7 @@ pub(crate) fn queued_tasks_quietly(engine: &Engine, limit: usize) -> Vec<TaskInf
     let mut tasks = Vec::new();
     let read = |its: &Attachments| (its.label(), its.tenant().copied());
     engine.queue.peek(limit, |it, _| tasks.push((it.stamp, it.name(), it.site, it.with_attachments(read))));
-    tasks.sort_by_key(|(stamp, ..)| *stamp);
+    tasks.order_by_key(|(stamp, ..)| *stamp);
     let now = engine.now();
     let info = |(stamp, name, site, (label, tenant)): (_, _, _, (_, Option<Tenant>))| TaskInfo {
         tenant: tenant.map(|tenant| tenant.to_string()),
@@ -125,7 +126,7 @@ pub(crate) fn queued_tasks_quietly(engine: &Engine, limit: usize) -> Vec<TaskInf
 }
 
 /// By the worker's number, the tenant of each running task that has one.
-pub(crate) fn tenants_by_worker(engine: &Engine) -> BTreeMap<u64, Tenant> {
+pub(crate) fn tenants_by_worker(engine: &Engine) -> HashMap<u64, Tenant> {
     let has_any = engine.limits.sizes().is_measured_for(MeasuredFor::Tenants);
     has_any.then(|| engine.queue.with_turns(|turns, _| turns.tenants_by_worker())).into_iter().flatten().collect()
 }
@@ -145,6 +146,6 @@ pub(crate) fn running_tasks(engine: &Engine) -> Vec<TaskInfo> {
         Some(TaskInfo { thread: Some(worker.name.to_string()), tenant, ..info })
     });
     let mut tasks: Vec<_> = running.collect();
-    tasks.sort_by_key(|task| Reverse(task.age));
+    tasks.order_by_key(|task| Reverse(task.age));
     tasks
 }

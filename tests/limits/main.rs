@@ -1,4 +1,4 @@
-//! Limits by name and order by key, as docs/remedies.md promises them.
+//! Limits by name and order by key, as docs/overload.md promises them.
 
 #[path = "../executor/rig.rs"]
 mod rig;

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use crate::sort::Sort;
 use crate::task::Tenant;
 
 const BUCKETS: usize = 64;
@@ -91,9 +92,9 @@ impl Heaviest {
                 None => loads.push(timed),
             }
         }
-        loads.sort_by_key(|load| std::cmp::Reverse(load.busy));
+        loads.order_by_key(|load| std::cmp::Reverse(load.busy));
         let least_busy = loads.get(REPORTED).map(|load| load.busy);
-        loads.sort_by_key(|load| std::cmp::Reverse(load.arrived));
+        loads.order_by_key(|load| std::cmp::Reverse(load.arrived));
         let is_heavy = |(place, load): &(usize, TenantLoad)| *place < REPORTED || Some(load.busy) > least_busy;
         loads.into_iter().enumerate().filter(is_heavy).map(|(_, load)| load).collect()
     }
