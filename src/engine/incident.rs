@@ -21,6 +21,19 @@ const TASKS_KEPT: usize = 64;
 /// A pool as it was at the first rejection or eviction after five seconds without one.
 ///
 /// Rejections after shutdown are no incident. A pool keeps its last eight.
+///
+/// ```
+#[doc = crate::pool::occupy_a_worker!(ThreadPool)]
+/// use glasspool::{Queue, ThreadPool};
+///
+/// let pool = ThreadPool::fixed("api", 1).queue(Queue::Bounded(1)).build()?;
+/// let _busy = occupy_a_worker(&pool);
+/// pool.task("export").execute(|| ())?;
+/// assert!(pool.task("search").execute(|| ()).is_err());
+/// let incident = &pool.incidents()[0];
+/// assert_eq!((&*incident.task, &*incident.queued[0].name), ("search", "export"));
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
