@@ -27,8 +27,9 @@ const SPARE_CHUNKS: usize = 4;
 /// The most chunks that are loaded under one hold of the lock.
 const LOADED_AT_ONCE: usize = 64;
 
-/// How many entries ahead memory is asked for.
-const AHEAD: usize = 3;
+/// How many entries ahead memory is asked for. A producer looks further, since a long queue's new chunks are in no cache.
+const READ_AHEAD: usize = 4;
+const WRITE_AHEAD: usize = 10;
 
 pub(super) type Entries = VecDeque<Entry>;
 
@@ -105,14 +106,15 @@ impl Lane {
         tail.entries.push_back(offered.take());
         self.tail.has_entries.store(true, Release);
         // A worker read these lines last, and the next atomic update would wait for each.
-        tail.entries.back().inspect(|&last| prefetch_for_writing(std::ptr::from_ref(last).wrapping_add(AHEAD)));
+        let last = tail.entries.back().filter(|_| tail.entries.len() + WRITE_AHEAD <= CHUNK);
+        last.inspect(|&last| prefetch_for_writing(std::ptr::from_ref(last).wrapping_add(WRITE_AHEAD)));
     }
 
     #[cold]
     fn begin_chunk(&self, tail: &mut Chunk) {
         let spare = self.spare.lock().iter_mut().map(std::mem::take).find(|spare| spare.capacity() > 0);
         let full = replace_tail(tail, spare.unwrap_or_else(|| Entries::with_capacity(CHUNK)));
-        prefetch_for_writing(tail.entries.as_slices().0.as_ptr().cast::<[Entry; AHEAD]>());
+        prefetch_for_writing(tail.entries.as_slices().0.as_ptr().cast::<[Entry; WRITE_AHEAD]>());
         if !full.entries.is_empty() {
             self.full.push(full);
             self.full_count.fetch_add(1, Release);
@@ -132,7 +134,7 @@ impl Lane {
         if head.first.entries.len() == 1 && head.later.is_empty() {
             self.head.has_entries.store(false, Release);
         }
-        head.first.entries.get(AHEAD + 1).inspect(|&later| prefetch_for_reading(later));
+        head.first.entries.get(READ_AHEAD).inspect(|&later| prefetch_for_reading(later));
         head.first.entries.pop_front()
     }
 
