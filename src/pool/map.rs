@@ -22,7 +22,8 @@ impl ThreadPool {
     ///
     /// It is lazy. Items are read as results are asked for, and ahead of them by four for each thread. While items take
     /// only microseconds that grows, to at most 128 for each thread. So the input may be endless. If it is slow,
-    /// a result is given before the next item is read, unless its task takes more than half as long as a read.
+    /// a result is given before the next item is read, unless its task takes more than half as long as a read. The input
+    /// is read on the caller's thread, which can give no result meanwhile, so it must not wait for the map's own results.
     ///
     /// A full queue is waited for, whatever the pool's rejection policy. A panic is that item's error, and the others go
     /// on. Dropping the iterator cancels the items that have not started, and [interrupts](crate::current) the rest.
