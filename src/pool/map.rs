@@ -47,6 +47,12 @@ impl ThreadPool {
     }
 
     /// Like [`map`](Self::map), but yields each result when it is ready, so that a slow item holds up no other.
+    ///
+    /// ```
+    /// let pool = glasspool::ThreadPool::fixed("maths", 4).build()?;
+    /// assert_eq!(pool.map_unordered(1..=4, |n: u64| n * n).sum::<Result<u64, _>>()?, 30);
+    /// # anyhow::Ok(())
+    /// ```
     #[track_caller]
     pub fn map_unordered<I, F, T>(&self, items: I, f: F) -> impl Iterator<Item = Result<T, InvokeError>> + use<I, F, T>
     where

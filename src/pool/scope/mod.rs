@@ -93,6 +93,18 @@ impl<R> TaskBuilder<'_, R> {
 /// Starts tasks that may borrow whatever outlives `'scope`, this included. Made by [`ThreadPool::scope`].
 ///
 /// The lifetimes are those of [`std::thread::Scope`].
+///
+/// ```
+/// let pool = glasspool::ThreadPool::fixed("maths", 2).build()?;
+/// let numbers = vec![1, 2, 3, 4];
+/// let (left, right) = numbers.split_at(2);
+/// let sum = pool.scope(|s| {
+///     let left_sum = s.task("sum").submit(|| left.iter().sum::<u32>());
+///     right.iter().sum::<u32>() + left_sum.join().unwrap()
+/// })?;
+/// assert_eq!(sum, 10);
+/// # anyhow::Ok(())
+/// ```
 pub struct Scope<'scope, 'env: 'scope, R = ()> {
     lender: Lender<'scope>,
     tasks: Tasks,
@@ -137,6 +149,8 @@ impl<R> fmt::Debug for Scope<'_, '_, R> {
 }
 
 /// A named task of a scope, with options. Made by [`Scope::task`].
+///
+/// See [`Scope`] for an example.
 #[must_use = "a task does nothing until it is given a closure"]
 pub struct ScopedTaskBuilder<'scope, R = ()> {
     lender: &'scope Lender<'scope>,
@@ -188,6 +202,8 @@ impl<R> fmt::Debug for ScopedTaskBuilder<'_, R> {
 }
 
 /// The result of a task of a scope. Dropping it leaves the task, and any failure of it, to the scope's end.
+///
+/// See [`Scope`] for an example.
 pub struct ScopedHandle<'scope, T> {
     tasks: &'scope Tasks,
     task: TaskId,
