@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use glasspool::Origin;
+use parking_lot::RwLock;
 
 use crate::pool::either;
 use crate::round::Stage;
 
 static IS_TAKING: AtomicBool = AtomicBool::new(false);
+static TAKING: RwLock<()> = RwLock::new(());
 static WHOLE: AtomicUsize = AtomicUsize::new(0);
 
 /// Naming stacks is slow beside a round, so this does nothing for four times as long as it last took.
@@ -17,10 +19,12 @@ pub fn take_if_due(Stage { pool, plan, .. }: &Stage) {
     static DUE: Mutex<Option<Instant>> = Mutex::new(None);
     let start = Instant::now();
     let Some(mut due) = DUE.try_lock().ok().filter(|due| due.is_none_or(|due| due <= start)) else { return };
+    let taking = TAKING.write();
     IS_TAKING.store(true, Relaxed);
     std::thread::sleep(Duration::from_millis(1));
     let stacks = either!(pool, stacks());
     IS_TAKING.store(false, Relaxed);
+    drop(taking);
     *due = Some(start + 5 * start.elapsed());
 
     assert!(stacks.iter().map(|stack| stack.count).sum::<usize>() <= plan.most_threads);
@@ -31,8 +35,11 @@ pub fn take_if_due(Stage { pool, plan, .. }: &Stage) {
 }
 
 /// Tasks are too short to be read, so one that starts meanwhile waits or computes for a while, which may end midway.
+/// Until one has been read they wait longer, since a slow build would miss them all.
 pub fn linger() {
-    if IS_TAKING.load(Relaxed) {
+    if !have_been_seen() {
+        drop(TAKING.try_read_for(Duration::from_secs(3)));
+    } else if IS_TAKING.load(Relaxed) {
         let (start, time) = (Instant::now(), Duration::from_millis(fastrand::u64(..50)));
         if fastrand::bool() {
             std::thread::sleep(time);
