@@ -34,7 +34,7 @@ impl Eq for HeavyTenant {}
 impl std::fmt::Display for HeavyTenant {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (Self { name, arrived, refused, .. }, percent) = (self, 100.0 * self.share);
-        write!(f, "{name:?} ({arrived} sent, {refused} refused, {percent:.0}% of the workers' time)")
+        write!(f, "{name:?} ({arrived} sent, {refused} rejected, {percent:.0}% of the workers' time)")
     }
 }
 
