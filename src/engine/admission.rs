@@ -120,7 +120,7 @@ fn report_watchdog(engine: &Engine, error: std::io::Error) {
 }
 
 #[inline(always)]
-pub(super) fn needs_turn(engine: &Engine, entry: &Entry, sizes: Sizes) -> bool {
+fn needs_turn(engine: &Engine, entry: &Entry, sizes: Sizes) -> bool {
     entry.attachments.key().is_some() || entry.tag.is_in_batch() || engine.limits.takes_turns(sizes, entry.name())
 }
 
@@ -133,11 +133,11 @@ fn decider(engine: &Engine) -> Decider<'_> {
 /// Goes on deciding until the task is taken or refused. `plain` is the first decision for a task that needs no turn.
 #[inline(never)]
 fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, caller: Caller) -> Result<(), Refused> {
-    let (needs_turn, mut attempt) = (plain.is_none(), Attempt::default());
+    let (mut takes_turn, mut attempt) = (plain.is_none(), Attempt::default());
     // A manual pool's workers take tasks only once room is short.
     let mut are_all_awake = false;
     loop {
-        let mut turns = needs_turn.then(|| engine.queue.lock_turns());
+        let mut turns = takes_turn.then(|| engine.queue.lock_turns());
         let decision = match &mut turns {
             Some(turns) => decide_in_turn(engine, turns, offered.entry(), attempt),
             None => plain.take().unwrap_or_else(|| decider(engine).decide(engine.limits.sizes(), attempt)),
@@ -165,6 +165,7 @@ fn place(engine: &Engine, offered: &mut Offered, mut plain: Option<Decision>, ca
                 if let Some(turn) = turn {
                     release::pass_on(engine, turn, None);
                 }
+                takes_turn |= needs_turn(engine, &back, engine.limits.sizes());
                 *offered = back.into();
             }
             Decision::Start(why, bound) => match spawn::add_worker(engine, (why, bound), &mut None, caller) {

@@ -2,10 +2,10 @@
 
 use super::parts::Chore;
 use super::{Engine, helper, overload, release, watch};
-use crate::clock::Stamp;
 use crate::config::{Config, ConfigError, Fault, Rejection};
 use crate::event::EventKind;
 use crate::sync::AcqRel;
+use crate::task::NameId;
 
 pub(crate) fn reconfigure(engine: &Engine, change: impl FnOnce(&mut Config)) -> Result<(), ConfigError> {
     reconfigure_noting(engine, change, |_, _| ())
@@ -64,29 +64,36 @@ pub(super) fn set_task_limits(engine: &Engine, config: &Config) -> bool {
     for (id, name) in engine.names().in_use() {
         let (running, queued) = (config.limit_running.get(name).copied(), config.limit_queued.get(name).copied());
         let is_limited = running.or(queued).is_some();
-        // First, so that a task that starts from here on takes a turn.
-        let was_limited = engine.limits.set_limited(id, is_limited);
-        let mut earlier = Vec::new();
-        if is_limited && !was_limited {
-            for worker in engine.workers.list() {
-                let has_turn = || engine.queue.with_turns(|turns, _| turns.has_turn(worker.id.number));
-                earlier.extend(worker.run_named(id).filter(|_| !has_turn()));
+        let tell_turns =
+            || engine.queue.with_turns(|turns, capacity| turns.set_limits(id, (running, queued), capacity));
+        // The turns know of a limit for as long as the workers do, or a task would go back to them for a turn and get none.
+        is_limited.then(tell_turns);
+        match (engine.limits.set_limited(id, is_limited), is_limited) {
+            (false, true) => {
+                count_earlier_runs(engine, id);
+                has_new_limit = true;
             }
-            // Nobody else would see them end.
-            earlier.retain(|_| helper::start_watchdog(engine).is_ok());
-            has_new_limit = true;
+            (true, false) => tell_turns(),
+            _ => {}
         }
-        let look_at = if earlier.is_empty() { Stamp::NEVER } else { engine.now() };
-        if is_limited || was_limited {
-            engine.queue.with_turns(|turns, capacity| turns.set_limits(id, (running, queued), earlier, capacity));
-        }
-        helper::look_by(engine, look_at);
     }
     engine.queue.with_turns(|turns, capacity| {
         turns.queued_per_key = config.limit_queued_per_key;
         turns.set_tenant_limit(config.limit_running_per_tenant, config.max_threads, capacity);
     });
     has_new_limit
+}
+
+/// Has a name's new limit count the runs that have no turn: see `queue::taker`.
+fn count_earlier_runs(engine: &Engine, name: NameId) {
+    engine.queue.await_pops();
+    let mut earlier = Vec::from_iter(engine.workers.list().iter().map(|worker| worker.taker.clone()));
+    earlier.retain(|worker| worker.shows(name));
+    // Only the watchdog sees them end.
+    if !earlier.is_empty() && helper::start_watchdog(engine).is_ok() {
+        engine.queue.with_turns(|turns, capacity| turns.count_earlier_runs(name, earlier, capacity));
+        helper::look_by(engine, engine.now());
+    }
 }
 
 pub(crate) fn rejection(engine: &Engine) -> Rejection {

@@ -67,20 +67,13 @@ pub(crate) fn forget(engine: &Engine, refused: Refused) {
 
 /// Runs a refused task on this thread. It comes back if that would break the order of its key or a running limit.
 pub(crate) fn run_on_caller(engine: &Engine, refused: Refused) -> Result<(), Refused> {
-    let needs_turn = admission::needs_turn(engine, &refused.entry, engine.limits.sizes());
-    let turn = needs_turn.then(|| admission::try_take_turn(engine, &refused.entry)).flatten();
-    if needs_turn && turn.is_none() {
-        return Err(refused);
-    }
+    // Every such run has a turn, so that a limit that is set meanwhile counts it.
+    let Some(turn) = admission::try_take_turn(engine, &refused.entry) else { return Err(refused) };
     report(engine, identify(&refused.entry), refused.reason, RejectAction::CallerRan);
-    let task = engine.hand_back(refused.entry);
-    match turn {
-        None => task.run(),
-        Some(turn) => task.run_between(
-            |run| engine.queue.with_turns(|turns, _| turns.note_holder(turn, Holder::Inside(run.outermost().clone()))),
-            |time| release::pass_on(engine, turn, time.map(|(at, nanos)| Ran { at, nanos })),
-        ),
-    }
+    engine.hand_back(refused.entry).run_between(
+        |run| engine.queue.with_turns(|turns, _| turns.note_holder(turn, Holder::Inside(run.outermost().clone()))),
+        |time| release::pass_on(engine, turn, time.map(|(at, nanos)| Ran { at, nanos })),
+    );
     Ok(())
 }
 

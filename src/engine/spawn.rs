@@ -107,8 +107,8 @@ impl fmt::Debug for WorkerThread {
     }
 }
 
-/// Starts a worker if there are fewer than `bound`. On success it has taken `first`, which must be `None` where the start
-/// runs user code.
+/// Starts a worker if there are fewer than `bound`. On success it has taken `first`, unless that has come to need a turn.
+/// `first` must be `None` where the start runs user code.
 pub(super) fn add_worker(
     engine: &Engine,
     (why, bound): (StartReason, usize),
@@ -220,8 +220,13 @@ fn start_at_once(
     }
     let mut workers = engine.workers.lock();
     let (mut events, mut cancelled) = (join_set(engine, &mut workers, worker, replaces.map(|old| &**old)), None);
-    if let Some((mut entry, turn)) = first.take() {
+    // Whoever sets a limit after this reads the set of workers, and finds the task shown.
+    let may_start = |(entry, turn): &mut FirstTask| {
+        turn.is_some() || !engine.limits.takes_turns(engine.limits.sizes(), entry.name())
+    };
+    if let Some((mut entry, turn)) = first.take_if(may_start) {
         if entry.claim_to_run(&worker.context) {
+            worker.taker.show(turn.is_none().then(|| entry.name()));
             events.extend(engine.record_accepted(entry.name(), &entry.attachments, || engine.now()));
             worker.counters.take(Running { name: entry.name(), site: entry.site, since: engine.now() });
             *handed = Some((entry, turn));

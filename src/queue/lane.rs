@@ -138,6 +138,10 @@ impl Lane {
         head.first.entries.pop_front()
     }
 
+    pub(super) fn await_pop(&self) {
+        drop(self.head.state.lock());
+    }
+
     #[inline(never)]
     fn refill(&self, head: &mut Head) {
         let emptied = &mut std::mem::take(&mut head.first.entries);

@@ -10,6 +10,7 @@
 mod capacity;
 mod fairness;
 mod lane;
+mod taker;
 #[cfg(all(test, not(any(glasspool_loom, glasspool_shuttle))))]
 mod tests;
 mod turns;
@@ -21,6 +22,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub(crate) use capacity::Capacity;
 use fairness::PassedOver;
 use lane::Lane;
+pub(crate) use taker::Taker;
 pub(crate) use turns::{Holder, Lengths, Needs, Ran, Standing, Turn, Turns};
 pub(crate) use walk::Walk;
 
@@ -126,29 +128,52 @@ impl TaskQueue {
         self.first_ready[lane].load(Acquire).checked_sub(1).map(Permit)
     }
 
-    /// The next entry, tombstone or not, for the worker of this number. If it comes with a turn, that is left in `turn`.
+    /// The next entry, tombstone or not, for this worker. If it comes with a turn, that is left in `turn`.
     /// It can miss one that is contested; `is_empty` cannot.
     #[inline(always)]
-    pub(crate) fn pop(&self, worker: Option<u64>, turn: &mut Option<Turn>) -> Option<Entry> {
+    pub(crate) fn pop(&self, worker: Option<&Taker>, turn: &mut Option<Turn>) -> Option<Entry> {
         let lane = if self.uses_priorities.load(SeqCst) { self.choose_lane() } else { NORMAL };
         // Each side is looked at again once the other's entry has been seen, or a task could overtake one just before it.
         let seen = self.first_ready(lane);
         let is_next = |entry: &Entry| self.first_ready(lane).is_none_or(|first| entry.tag.permit() < first);
+        let show = |entry: &Entry| worker.inspect(|worker| worker.show(Some(entry.name())));
+        let pop_plain = || self.lanes[lane].pop_if(|entry| is_next(entry).then(|| show(entry)).is_some());
         match seen {
-            None => self.lanes[lane].pop_if(is_next),
+            None => pop_plain(),
             Some(seen) => {
-                let plain = if self.lanes[lane].is_empty() { None } else { self.lanes[lane].pop_if(is_next) };
+                let plain = if self.lanes[lane].is_empty() { None } else { pop_plain() };
                 plain.or_else(|| self.pop_with_turn(lane, seen, worker, turn))
             }
         }
     }
 
     #[inline(never)]
-    fn pop_with_turn(&self, lane: usize, seen: Permit, worker: Option<u64>, turn: &mut Option<Turn>) -> Option<Entry> {
+    fn pop_with_turn(
+        &self,
+        lane: usize,
+        seen: Permit,
+        worker: Option<&Taker>,
+        turn: &mut Option<Turn>,
+    ) -> Option<Entry> {
         let mut turns = self.lock_turns();
         let (_, id) = turns.next[lane].filter(|(rank, _)| *rank <= seen || self.lanes[lane].is_empty())?;
+        if !turns.needs_turn(id) {
+            return turns
+                .remove(id, &self.capacity)
+                .inspect(|entry| _ = worker.inspect(|it| it.show(Some(entry.name()))));
+        }
         turns.note_next(lane, id);
-        Some(turns.start(id, worker.map_or(Holder::Unknown, Holder::Worker), turn, &self.capacity))
+        Some(turns.start(
+            id,
+            worker.map_or(Holder::Unknown, |worker| Holder::Worker(worker.number)),
+            turn,
+            &self.capacity,
+        ))
+    }
+
+    /// Afterwards every worker that has taken a plain task shows it: see `taker`.
+    pub(crate) fn await_pops(&self) {
+        self.lanes.iter().for_each(Lane::await_pop);
     }
 
     /// The priority that is due. Another worker may empty it first.

@@ -86,7 +86,7 @@ fn time_by_tenant(runs: u64, tenants: impl Fn(u64) -> Vec<u64>) -> std::collecti
             });
         }
         let mut turn = None;
-        let turn = queue.pop(Some(1), &mut turn).and(turn).unwrap();
+        let turn = queue.pop(Some(&Taker::new(1)), &mut turn).and(turn).unwrap();
         let tenant = queue.with_turns(|turns, _| turns.tenants_by_worker())[0].1;
         let number: u64 = tenant.to_string().parse().unwrap();
         let ran = Ran { at: Stamp(0), nanos: number % 1_000 * 1_000_000 };
@@ -115,7 +115,7 @@ fn a_change_of_limit_holds_or_releases_a_backlog_without_visiting_it() {
     let queue = TaskQueue::default();
     (0..BACKLOG).for_each(|_| _ = add_keyed(&queue, None, Priority::Normal));
     for (limit, ready) in [(Some(3), 3), (None, BACKLOG as usize)] {
-        let change = || queue.with_turns(|turns, capacity| turns.set_limits(NAME, (limit, None), Vec::new(), capacity));
+        let change = || queue.with_turns(|turns, capacity| turns.set_limits(NAME, (limit, None), capacity));
         assert!(visited_by(change).1 < 8);
         assert_eq!((queue.capacity.pending(), queue.capacity.held()), (ready, BACKLOG as usize - ready));
     }

@@ -163,12 +163,6 @@ impl RunContext {
         Self::with_current(Self::interrupter)
     }
 
-    /// The run in progress, or the first if that has yet to begin.
-    pub(crate) fn run_in_progress(self: &Arc<Self>) -> Option<Interrupter> {
-        let run = self.run.load(Relaxed);
-        (run % 2 == 1 || run == 0).then(|| Interrupter { context: self.clone(), run: run | 1 })
-    }
-
     fn is_running(&self) -> bool {
         self.run.load(Relaxed) % 2 == 1
     }
@@ -342,10 +336,6 @@ impl PartialEq for Interrupter {
 impl Interrupter {
     pub(crate) fn interrupt(&self) {
         self.context.interrupt(self.run);
-    }
-
-    pub(crate) fn is_over(&self) -> bool {
-        self.context.run.load(Relaxed) > self.run
     }
 
     pub(super) fn pool(&self) -> Option<PoolId> {

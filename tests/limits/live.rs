@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use glasspool::{Growth, JoinError, Queue, RejectReason, Rejection, Task, ThreadPool};
+use glasspool::{Event, EventKind, Growth, JoinError, Queue, RejectReason, Rejection, Task, ThreadPool};
 
 use crate::rig::{BRIEF, HOUR, at_rest, busy, fixed, join, join_thread, occupy, sized};
 use crate::stage::{BOTH, Behind, Order, SLOW, await_blocked, await_held, reason};
@@ -37,6 +37,53 @@ fn a_new_limit_counts_the_runs_in_progress_and_holds_the_backlog() {
     assert_eq!(pool.stats().held, 3);
     backlog.open();
     assert_eq!(at_rest(&pool).succeeded, 9);
+}
+
+/// A limit of one is set while a run is held at `gate`. The next task must wait for that run.
+fn assert_a_new_limit_counts(pool: &ThreadPool, gate: &Gate, make_room: impl FnOnce()) {
+    gate.await_arrivals(1);
+    limit_running(pool, 1);
+    make_room();
+    let next = pool.task(SLOW).submit(|| ()).unwrap();
+    assert_eq!(pool.stats().held, 1);
+    gate.open();
+    join(next).unwrap();
+}
+
+#[test]
+fn a_new_limit_counts_a_task_that_has_left_the_queue_and_has_yet_to_begin() {
+    for is_in_a_map in [false, true] {
+        let gate = Gate::default();
+        let entering = gate.clone();
+        let hold_up = move |event: &Event| {
+            if matches!(event.kind(), EventKind::TaskStarted { task, .. } if &**task == SLOW) {
+                entering.pass();
+            }
+        };
+        let pool = fixed(2).observer(hold_up).build().unwrap();
+        occupy(&pool, 2).open();
+        at_rest(&pool);
+        let own = pool.clone();
+        let first = thread::spawn(move || match is_in_a_map {
+            true => own.task(SLOW).map([()], |()| ()).all(|result| result.is_ok()),
+            false => own.task(SLOW).execute(|| ()).is_ok(),
+        });
+        assert_a_new_limit_counts(&pool, &gate, || ());
+        assert!(join_thread(first));
+    }
+}
+
+#[test]
+fn a_new_limit_counts_a_task_that_its_caller_is_running() {
+    let (pool, worker) = busy(fixed(1).queue(Queue::Bounded(1)).rejection(Rejection::CallerRuns));
+    let (queued, gate, own) = (pool.submit(|| ()).unwrap(), Gate::default(), pool.clone());
+    let task = gate.task();
+    let caller = thread::spawn(move || own.task(SLOW).execute(task).is_ok());
+    assert_a_new_limit_counts(&pool, &gate, || {
+        worker.open();
+        join(queued).unwrap();
+    });
+    assert!(join_thread(caller));
 }
 
 #[test]

@@ -8,10 +8,11 @@ use std::time::Duration;
 use crate::callback::PanicGuard;
 use crate::clock::Stamp;
 use crate::label::StartReason;
+use crate::queue::Taker;
 use crate::raw::ThreadProbe;
 use crate::stats::{Totals, WorkerCounters};
 use crate::sync::{JoinHandle, Mutex, MutexGuard, has_finished};
-use crate::task::{Interrupter, NameId, RunContext, WorkerId};
+use crate::task::{RunContext, WorkerId};
 
 /// Filled when the thread factory returns, which may be after the worker has come and gone.
 type ThreadSlot = Arc<Mutex<Option<JoinHandle<()>>>>;
@@ -22,6 +23,7 @@ pub(crate) struct Worker {
     pub(crate) name: Arc<str>,
     pub(crate) counters: WorkerCounters,
     pub(crate) context: Arc<RunContext>,
+    pub(crate) taker: Arc<Taker>,
     /// Why it was wanted, and when.
     pub(crate) reason: StartReason,
     pub(crate) since: Stamp,
@@ -39,17 +41,13 @@ impl Worker {
             name: format!("{pool}-{}", id.number).into(),
             counters: WorkerCounters::new(),
             context: RunContext::of_worker(id),
+            taker: Taker::new(id.number),
             reason,
             since: Stamp::now(),
             probe: OnceLock::new(),
             is_dying: false.into(),
             thread: Arc::default(),
         }
-    }
-
-    /// Its outermost run, if that has this name.
-    pub(crate) fn run_named(&self, name: NameId) -> Option<Interrupter> {
-        self.context.run_in_progress().filter(|_| self.counters.running().is_some_and(|task| task.name == name))
     }
 
     pub(crate) fn cpu_time(&self) -> Option<Duration> {

@@ -96,7 +96,7 @@ impl<'a> WorkerLoop<'a> {
     fn look_first(&mut self) -> Exit<'a> {
         let (engine, mut turn) = (self.engine, None);
         let is_wanted = exit::reason(engine).is_none();
-        let mut popped = is_wanted.then(|| engine.queue.pop(Some(self.worker.id.number), &mut turn)).flatten();
+        let mut popped = is_wanted.then(|| engine.queue.pop(Some(&self.worker.taker), &mut turn)).flatten();
         let exit = self.run_popped(&mut popped, turn);
         drop(popped);
         if self.streak > 0 && !matches!(self.worker.reason, StartReason::Prestart | StartReason::Replacement) {
@@ -132,7 +132,7 @@ impl<'a> WorkerLoop<'a> {
                 self.promote_due();
             }
             let mut turn = None;
-            let mut popped = engine.queue.pop(Some(self.worker.id.number), &mut turn);
+            let mut popped = engine.queue.pop(Some(&self.worker.taker), &mut turn);
             let exit = match popped {
                 Some(_) => self.run_popped(&mut popped, turn),
                 None if self.idle_until_keep_alive() => self.exit_unless_needed(),

@@ -52,11 +52,13 @@ impl<'a> WorkerLoop<'a> {
         if turn.is_none() && engine.limits.takes_turns(engine.limits.sizes(), entry.name()) {
             // It was queued before it needed a turn.
             let (first_look, entry) = (entry.first_look(), popped.take()?);
+            self.worker.taker.show(None);
             engine.queue.with_turns(|turns, _| engine.queue.adopt(turns, entry));
             helper::look_by(engine, first_look);
             return None;
         }
         if entry.expires_at() <= now || !entry.claim_to_run(&self.worker.context) {
+            self.worker.taker.show(None);
             self.prepare_for_user_code();
             release::pass_over(engine, popped.take()?, turn);
             return None;
@@ -128,8 +130,9 @@ impl<'a> WorkerLoop<'a> {
         if panic.is_none() {
             self.become_free_for_handoff();
         }
-        if let Some(turn) = turn {
-            self.pass_turn_on(turn, ran);
+        match turn {
+            Some(turn) => self.pass_turn_on(turn, ran),
+            None => worker.taker.show(None),
         }
         if let Body::Tracked(task) = &entry.body {
             self.publish(&**task, outcome);

@@ -12,7 +12,7 @@ pub(in crate::engine) fn take_task(engine: &Engine, worker: &Arc<Worker>) -> Opt
     let mut this = WorkerLoop::new(engine, worker, true);
     while exit::reason(engine).is_none() {
         let mut turn = None;
-        let mut popped = Some(engine.queue.pop(Some(worker.id.number), &mut turn)?);
+        let mut popped = Some(engine.queue.pop(Some(&worker.taker), &mut turn)?);
         if this.claim(&mut popped, turn).is_some() {
             return popped.map(|entry| (entry, turn));
         }

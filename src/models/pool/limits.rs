@@ -2,7 +2,7 @@
 
 use super::{check, check_closely};
 use crate::models::support::*;
-use crate::{Growth, Queue, Rejection, ThreadPool};
+use crate::{Builder, Growth, Queue, Rejection, ThreadPool};
 
 const SLOW: &str = "slow";
 
@@ -49,6 +49,24 @@ fn a_limit_that_is_set_live_holds_back_a_backlog() {
         wind_up(&pool);
         assert_eq!((runs.most_at_once(), runs.order().len()), (1, 3 - usize::from(is_cancelled)));
     });
+}
+
+#[test]
+fn a_task_that_starts_as_its_limit_is_set_is_counted_or_held() {
+    fn race_with(start: fn(&ThreadPool, Box<dyn FnOnce() + Send>), prepare: fn(Builder) -> ThreadPool) {
+        let (pool, runs) = (prepare(pool(2, 2, Queue::Unbounded)), Runs::default());
+        let first = runs.task(0);
+        spawn_with(&pool, move |pool| start(pool, Box::new(first)));
+        limit_running(&pool, 1);
+        pool.task(SLOW).execute(runs.task(1)).unwrap();
+        settle();
+        let_a_minute_pass();
+        settle();
+        assert_eq!((runs.most_at_once(), runs.order().len()), (1, 2));
+    }
+    check(|| race_with(|pool, task| pool.task(SLOW).execute(task).unwrap(), warm));
+    check(|| race_with(|pool, task| pool.task(SLOW).execute(task).unwrap(), |cold| cold.build().unwrap()));
+    check(|| race_with(|pool, task| pool.scope(|scope| scope.task(SLOW).execute(task)).unwrap(), warm));
 }
 
 #[test]

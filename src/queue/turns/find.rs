@@ -112,15 +112,10 @@ impl Turns {
                 let runs = self.runs.distinct().filter(|(_, run)| run.has_place && fills_a_limit(run.ticket));
                 let mut runs = Vec::from_iter(runs.map(|(turn, run)| (run.holder.clone(), Some(turn))));
                 let earlier = full_name.iter().flat_map(|name| &name.earlier_runs);
-                runs.extend(earlier.map(|run| (Holder::Inside(run.outermost()), None)));
+                runs.extend(earlier.map(|worker| (Holder::Worker(worker.number), None)));
                 Some(runs)
             }
         }
-    }
-
-    /// Whether the outermost run of the worker of this number has a turn.
-    pub(crate) fn has_turn(&self, worker: u64) -> bool {
-        self.runs.distinct().any(|(_, run)| matches!(run.holder, Holder::Worker(number) if number == worker))
     }
 
     /// The oldest task of this priority that is part of `obstacle`, and its permit.

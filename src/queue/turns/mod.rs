@@ -1,10 +1,10 @@
 //! The waiting tasks that must be found again: those with a key or a limited name, those of maps and scopes, and all the
 //! tasks of a pool that has tenants or deadlines, or is shedding load.
 //!
-//! Such a task needs a [`Turn`] to run: no other task of its key may have one, and its name and its tenant must be under
-//! their running limits. It gets the turn only when a thread is there to run it, so a turn never waits for a worker. Until
-//! then it stands behind its key, and once it is the *front* of its key, in the *line* for its tenant, name and priority.
-//! The rules:
+//! Unless it is here only to be found, such a task needs a [`Turn`] to run: no other task of its key may have one, and its
+//! name and its tenant must be under their running limits. It gets the turn only when a thread is there to run it, so a turn
+//! never waits for a worker. Until then it stands behind its key, and once it is the *front* of its key, in the *line* for
+//! its tenant, name and priority. The rules:
 //!
 //! 1. A key or a tenant is known exactly while it has a task here or a run, so it leaves nothing behind.
 //! 2. As many of a name's lines as the limits have room for are *ready*. All other tasks here count as held in the
@@ -23,6 +23,7 @@ mod tenants;
 mod usual;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use find::{Needs, Standing};
@@ -35,9 +36,9 @@ use small_maps::SmallMaps;
 use tenants::Tenants;
 pub(crate) use usual::Lengths;
 
-use super::{Capacity, LANES};
+use super::{Capacity, LANES, Taker};
 use crate::clock::{Clock, Stamp};
-use crate::task::{Attachments, Entry, Interrupter, Key, NameId, Offered, Permit, SlotId, Tenant, Ticket, Timeout};
+use crate::task::{Attachments, Entry, Key, NameId, Offered, Permit, SlotId, Tenant, Ticket, Timeout};
 
 #[derive(Default)]
 pub(crate) struct Turns {
@@ -67,19 +68,17 @@ struct KeyState {
 
 /// # Settings
 impl Turns {
-    /// Sets a name's running limit and its limit on queued tasks. `earlier_runs` is for a name that had neither.
-    pub(crate) fn set_limits(
-        &mut self,
-        name: NameId,
-        limits: (Option<usize>, Option<usize>),
-        earlier_runs: Vec<Interrupter>,
-        capacity: &Capacity,
-    ) {
+    /// Sets a name's running limit and its limit on queued tasks.
+    pub(crate) fn set_limits(&mut self, name: NameId, limits: (Option<usize>, Option<usize>), capacity: &Capacity) {
         let state = self.names.open(name);
-        if (state.running_limit, state.queued_limit) == (None, None) {
-            state.earlier_runs = earlier_runs;
-        }
         (state.running_limit, state.queued_limit) = limits;
+        state.earlier_runs.retain(|_| limits != (None, None));
+        self.names.recount(name, capacity);
+    }
+
+    /// For a name that has just got a limit: these workers run its tasks with no turn.
+    pub(crate) fn count_earlier_runs(&mut self, name: NameId, workers: Vec<Arc<Taker>>, capacity: &Capacity) {
+        self.names.open(name).earlier_runs = workers;
         self.names.recount(name, capacity);
     }
 
@@ -99,7 +98,7 @@ impl Turns {
         let count = |names: &Names| names.iter().map(|(_, name)| name.earlier_runs.len()).sum::<usize>();
         let before = count(&self.names);
         for name in (0..self.names.iter().count()).map(NameId::from_index).filter(|_| before > 0) {
-            self.names.open(name).earlier_runs.retain(|run| !run.is_over());
+            self.names.open(name).earlier_runs.retain(|worker| worker.shows(name));
             self.names.recount(name, capacity);
         }
         (count(&self.names) < before, count(&self.names) > 0)
@@ -174,6 +173,16 @@ impl Turns {
         };
         line.len += 1;
         self.slots.link(&mut line.tasks, id, (Order::Line, rank), hint);
+    }
+
+    /// False for a task that is here only so that it can be found, as those of maps and scopes are.
+    #[inline(always)]
+    pub(super) fn needs_turn(&mut self, id: SlotId) -> bool {
+        self.is_measuring || {
+            let Ticket { name, key, .. } = self.slots.get(id).ticket();
+            let name = self.names.get_mut(name);
+            key.is_some() || name.running_limit.or(name.queued_limit).is_some()
+        }
     }
 
     /// Comes before `start`, for the task that is `next` at this priority.
@@ -268,7 +277,7 @@ impl Turns {
         run.ticket
     }
 
-    /// Takes out a task that will not run. `None` if it has left.
+    /// Takes out a task that will not run, or needs no turn. `None` if it has left.
     pub(crate) fn remove(&mut self, id: SlotId, capacity: &Capacity) -> Option<Entry> {
         let (ticket, was_front) = (self.slots.find(id)?.ticket(), self.unlist(id));
         self.pass_key_on(Ticket { key: ticket.key.filter(|_| was_front), ..ticket }, capacity);
@@ -338,7 +347,8 @@ impl Turns {
     #[inline(always)]
     fn settle(&mut self, ticket: Ticket, capacity: &Capacity) {
         if let Some(tenant) = ticket.tenant {
-            self.tenants.renew_bids(tenant, &mut self.names, &self.slots, capacity);
+            let others = self.tenants.renew_bids(tenant, &mut self.names, &self.slots) & !(1 << ticket.name.index());
+            names::bits(others).for_each(|name| self.names.recount(NameId::from_index(name), capacity));
         }
         self.names.recount(ticket.name, capacity);
     }

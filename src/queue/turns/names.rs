@@ -1,11 +1,12 @@
 //! The tasks of each name: how many are ready, and which of them goes next.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::slots::{List, Slots};
 use super::usual::Usual;
-use crate::queue::{Capacity, LANES, PassedOver};
-use crate::task::{Interrupter, NameId, Permit, SlotId};
+use crate::queue::{Capacity, LANES, PassedOver, Taker};
+use crate::task::{NameId, Permit, SlotId};
 
 /// The tasks of one tenant, name and priority that are behind no key, in order.
 #[derive(Default)]
@@ -57,8 +58,8 @@ impl Level {
 pub(super) struct NameState {
     pub(super) running_limit: Option<usize>,
     pub(super) queued_limit: Option<usize>,
-    /// The runs that began before it had a limit, and so have no turn. They count until they are seen to be over.
-    pub(super) earlier_runs: Vec<Interrupter>,
+    /// The workers whose runs began before it had a limit, and so have no turn. They count until they are seen to be over.
+    pub(super) earlier_runs: Vec<Arc<Taker>>,
     pub(super) running: usize,
     pub(super) queued: usize,
     /// The tasks in its lines that their tenants' limit has room for. A tenant's room counts once for each of its lines,

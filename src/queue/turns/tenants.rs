@@ -13,10 +13,10 @@
 use smallvec::SmallVec;
 
 use super::heaviest::Heaviest;
-use super::names::{Bid, Line, NameState, Names, bits};
+use super::names::{Bid, Line, NameState, Names};
 use super::slots::Slots;
 use super::small_maps::SmallMaps;
-use crate::queue::{Capacity, LANES, PassedOver};
+use crate::queue::{LANES, PassedOver};
 use crate::task::{Key, NameId, Tenant};
 
 /// A smaller correction waits for the tenant's next start, which spares renewing its bids.
@@ -230,13 +230,14 @@ impl Tenants {
         }
     }
 
-    /// Tells each name what the tenant's lines now bid, and forgets what has become empty.
-    pub(super) fn renew_bids(&mut self, tenant: Key, names: &mut Names, slots: &Slots, capacity: &Capacity) {
-        let Some(account) = self.accounts.get_mut(tenant) else { return };
+    /// Tells each name what the tenant's lines now bid, and forgets what has become empty. Gives a bit for each name
+    /// that must be counted again.
+    pub(super) fn renew_bids(&mut self, tenant: Key, names: &mut Names, slots: &Slots) -> u64 {
+        let Some(account) = self.accounts.get_mut(tenant) else { return 0 };
         let room = self.running_limit.map_or(usize::MAX, |limit| limit.saturating_sub(account.usage.running));
         let can_start = |own: &TenantLine| names.get(own.name).is_some_and(|name| name.running_limit.is_none());
         let overdue = self.running_limit.and_then(|_| account.passed_over.overdue(account.is_waiting(can_start)));
-        let mut changed = 0;
+        let (mut changed, mut has_empty_line) = (0, false);
         for own in &mut account.lines {
             // Its last place is kept for a priority that has been passed over for too long.
             let room = room.saturating_sub(overdue.is_some_and(|lane| lane > own.lane).into());
@@ -244,7 +245,9 @@ impl Tenants {
             if own.bid.is_none() {
                 share.service = share.service.max(self.present[own.lane]);
             }
-            let bid = |task| Bid { service: share.service, rank: slots.rank_in_line(task), task };
+            let known = |task| own.bid.filter(|bid| bid.task == task).map(|bid| bid.rank);
+            let rank = |task| known(task).unwrap_or_else(|| slots.rank_in_line(task));
+            let bid = |task| Bid { service: share.service, rank: rank(task), task };
             let (bid, eligible) = (own.line.tasks.first.filter(|_| room > 0).map(bid), own.line.len.min(room));
             let name = names.get_mut(own.name);
             name.eligible = name.eligible + eligible - std::mem::replace(&mut own.eligible, eligible);
@@ -254,12 +257,15 @@ impl Tenants {
                 bid.inspect(|&new| _ = bids.insert(new));
             }
             changed |= 1 << own.name.index();
+            has_empty_line |= own.line.len == 0;
         }
-        account.lines.retain(|own| own.line.len > 0);
+        if has_empty_line {
+            account.lines.retain(|own| own.line.len > 0);
+        }
         if account.queued + account.usage.running == 0 {
             self.accounts.remove(tenant);
             self.count -= 1;
         }
-        bits(changed).for_each(|name| names.recount(NameId::from_index(name), capacity));
+        changed
     }
 }
