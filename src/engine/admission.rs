@@ -92,6 +92,9 @@ pub(super) fn fix_timeouts(engine: &Engine, entry: &mut Entry) -> bool {
     }
     let has_timeouts = engine.limits.sizes().has_timeouts();
     entry.timeouts = if has_timeouts { engine.limits.timeouts() } else { Timeouts::NONE };
+    if entry.attachments.tenant().is_some() {
+        overload::measure(engine, MeasuredFor::Tenants);
+    }
     if let Some(options) = entry.attachments.options() {
         entry.timeouts = apply_options(engine, options, entry.timeouts, entry.stamp);
     }
@@ -102,9 +105,6 @@ pub(super) fn fix_timeouts(engine: &Engine, entry: &mut Entry) -> bool {
 #[inline(never)]
 fn apply_options(engine: &Engine, options: &Options, of_pool: Timeouts, now: Stamp) -> Timeouts {
     let mut timeouts = of_pool.overridden_by(options.timeouts);
-    if options.tenant.is_some() {
-        overload::measure(engine, MeasuredFor::Tenants);
-    }
     if let Some(deadline) = options.deadline {
         overload::measure(engine, MeasuredFor::Deadlines);
         timeouts.queue = timeouts.queue.at_most(deadline.since(now));

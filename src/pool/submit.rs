@@ -45,7 +45,8 @@ impl fmt::Debug for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Description");
         fields.field("name", &self.name).field("priority", &self.priority);
-        fields.field("key", &self.attachments.key()).field("options", &self.attachments.options()).finish()
+        fields.field("key", &self.attachments.key()).field("tenant", &self.attachments.tenant());
+        fields.field("options", &self.attachments.options()).finish()
     }
 }
 
@@ -309,7 +310,7 @@ macro_rules! task_options {
         /// ```
         #[inline]
         pub fn tenant(mut self, id: impl std::hash::Hash + std::fmt::Display) -> Self {
-            self.description.attachments.options_mut().tenant = Some($crate::task::Tenant::of(id));
+            self.description.attachments.set_tenant($crate::task::Tenant::of(id));
             self
         }
 

@@ -31,7 +31,7 @@ impl Key {
     }
 }
 
-/// Holds nothing, a [`Key`], the value of the pool's only context, or [`Extras`]. Only the last is an allocation.
+/// Holds nothing, a [`Key`], the value of the pool's only context, a [`Tenant`], or [`Extras`]. The last two are allocations.
 #[derive(Default)]
 pub(crate) struct Attachments(Option<Erased>);
 
@@ -39,6 +39,7 @@ pub(crate) struct Attachments(Option<Erased>);
 struct Extras {
     options: Options,
     key: Option<Key>,
+    tenant: Option<Tenant>,
     context: Context,
 }
 
@@ -50,7 +51,11 @@ pub(crate) struct Options {
     pub(crate) label: Option<TaskLabel>,
     pub(crate) timeouts: OwnTimeouts,
     pub(crate) deadline: Option<Stamp>,
-    pub(crate) tenant: Option<Tenant>,
+}
+
+#[inline(always)]
+fn is_key_or_tenant(value: &Erased) -> bool {
+    value.as_word().is_some() || value.downcast_ref::<Tenant>().is_some()
 }
 
 impl Attachments {
@@ -66,8 +71,8 @@ impl Attachments {
 
     fn extras_mut(&mut self) -> &mut Extras {
         if self.extras().is_none() {
-            let (key, context) = (self.key(), std::mem::take(self).into_context());
-            self.0 = Some(Erased::new(Extras { key, context, ..Extras::default() }));
+            let (key, tenant, context) = (self.key(), self.tenant().copied(), std::mem::take(self).into_context());
+            self.0 = Some(Erased::new(Extras { key, tenant, context, ..Extras::default() }));
         }
         self.0.as_mut().and_then(Erased::downcast_mut).expect("it holds extras now")
     }
@@ -93,7 +98,15 @@ impl Attachments {
 
     #[inline]
     pub(crate) fn tenant(&self) -> Option<&Tenant> {
-        self.options()?.tenant.as_ref()
+        self.0.as_ref()?.downcast_ref().or_else(|| self.extras()?.tenant.as_ref())
+    }
+
+    #[inline]
+    pub(crate) fn set_tenant(&mut self, tenant: Tenant) {
+        match self.0 {
+            None => self.0 = Some(Erased::new(tenant)),
+            Some(_) => self.extras_mut().tenant = Some(tenant),
+        }
     }
 
     #[inline]
@@ -123,6 +136,7 @@ impl Attachments {
         let mut copy = Self::default();
         self.options().inspect(|&options| copy.options_mut().clone_from(options));
         self.key().inspect(|&key| copy.set_key(key));
+        self.tenant().inspect(|&&tenant| copy.set_tenant(tenant));
         copy
     }
 
@@ -138,13 +152,13 @@ impl Attachments {
     #[inline(always)]
     pub(crate) fn has_context(&self) -> bool {
         let is_bare = |extras: &Extras| matches!(extras.context, Context::None);
-        self.0.as_ref().is_some_and(|value| value.as_word().is_none() && !value.downcast_ref().is_some_and(is_bare))
+        self.0.as_ref().is_some_and(|value| !is_key_or_tenant(value) && !value.downcast_ref().is_some_and(is_bare))
     }
 
     /// Drops the rest, which runs no user code.
     #[inline]
     pub(crate) fn into_context(self) -> Context {
-        match self.0.filter(|value| value.as_word().is_none()).map(Erased::downcast::<Extras>) {
+        match self.0.filter(|value| !is_key_or_tenant(value)).map(Erased::downcast::<Extras>) {
             Some(Ok(extras)) => extras.context,
             Some(Err(value)) => Context::Sole(value),
             None => Context::None,
