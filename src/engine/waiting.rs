@@ -151,6 +151,9 @@ async fn retry<T>(
                 Err(_) => {}
             }
         }
-        until_woken().await;
+        // The attempt may have parked, and used up the wake-up of an executor that parks this thread too.
+        if submitter.is_listening() {
+            until_woken().await;
+        }
     }
 }
