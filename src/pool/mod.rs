@@ -151,13 +151,13 @@ impl ThreadPool {
     /// Changes any settings at once. If the result is not valid, nothing changes.
     ///
     /// It reaches idle workers and blocked submitters at once. Raising the core size starts workers for what is queued.
-    /// So does raising the maximum, under [`Growth::BeforeQueueing`](crate::Growth::BeforeQueueing). Lowering the core size retires no worker before its keep-alive, and
-    /// lowering the capacity evicts nothing.
+    /// So does raising the maximum, under [`Growth::BeforeQueueing`](crate::Growth::BeforeQueueing). Lowering the core
+    /// size retires no worker before its keep-alive, and lowering the capacity evicts nothing.
     ///
     /// A change of limits drops and interrupts nothing. Raising a limit releases held tasks at once. A new or lowered
-    /// `limit_running` counts the runs in progress, though it may miss one that starts during the call, and the end of
-    /// a run that began with no limit is noticed within 10 ms. A new or lowered limit on queued tasks refuses more
-    /// until the backlog has shrunk. A long backlog is counted in the background, after this call has returned.
+    /// `limit_running` counts the runs in progress, and the end of a run that began with no limit is noticed within
+    /// 10 ms. A new or lowered limit on queued tasks rejects more until the backlog has shrunk. A long backlog is
+    /// counted in the background, after this call has returned.
     ///
     /// ```
     /// let pool = glasspool::ThreadPool::fixed("images", 2).build()?;
