@@ -196,7 +196,7 @@ impl Outcome {
 }
 
 labelled! {
-    /// Why a pool refused a task.
+    /// Why a pool rejected a task.
     #[non_exhaustive]
     pub enum RejectReason {
         /// There is no free worker, no room in the queue and no thread left to start.
@@ -226,7 +226,7 @@ impl RejectReason {
 }
 
 labelled! {
-    /// What became of a refused task.
+    /// What became of a rejected task.
     #[non_exhaustive]
     pub enum RejectAction {
         /// The submitter got it back.
@@ -299,7 +299,7 @@ labelled! {
         TasksFailing = "tasks_failing",
         /// Tasks run for callers who waited, and then dropped the handle.
         WorkAbandoned = "work_abandoned",
-        /// Tasks wait or are refused at a limit or a key, and not for want of a worker.
+        /// Tasks wait or are rejected at a limit or a key, and not for want of a worker.
         HeldBack = "held_back",
         /// [`CallerRuns`](crate::Rejection::CallerRuns) or [`Block`](crate::Rejection::Block) holds submitters up.
         CallersHeld = "callers_held",

@@ -147,7 +147,7 @@ REFUSALS = [
             "shed": _refused_share("overloaded"),
             "too late": _refused_share("deadline"),
         },
-        about="The share of the time in which the pool sheds load, and of offered tasks that it refuses at once: shed, since "
+        about="The share of the time in which the pool sheds load, and of offered tasks that it rejects at once: shed, since "
         "they would wait past the target, or too late for their deadline. The live page names the heaviest tenants.",
         bad="shedding that outlasts a spike: the pool is too small for its load. Wait time should stay near the target.",
         unit="percentunit",

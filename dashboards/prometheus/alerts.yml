@@ -210,7 +210,7 @@ groups:
           runbook: docs/runbook.md#glasspoolrejectingtasks
 
       # What is shed is lost too, so the alert above counts it, and turning shedding on hides no page. This one says that
-      # an overload has lasted, however little of the work is refused, and whatever the policy does with it.
+      # an overload has lasted, however little of the work is rejected, and whatever the policy does with it.
       - alert: GlasspoolSheddingLoad
         expr: |
           sum without (task, reason, action) (rate(glasspool_tasks_rejected_total{reason="overloaded"}[3m]))
@@ -226,7 +226,7 @@ groups:
             Found: {{ .Labels.code }}{{ with .Labels.task }} ({{ . }}){{ end }}.{{ end }}
           runbook: docs/runbook.md#glasspoolsheddingload
 
-      # A limit that refuses work is doing its job, and the pool may have room to spare, so it wakes nobody.
+      # A limit that rejects work is doing its job, and the pool may have room to spare, so it wakes nobody.
       - alert: GlasspoolLimitRejecting
         expr: |
           sum without (reason, action) (rate(glasspool_tasks_rejected_total{reason="limited", action=~"returned|discarded"}[3m]))
@@ -238,8 +238,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A limit by name or key keeps refusing work.
-          description: "A limit refuses {{ $value | humanizePercentage }} of {{ $labels.task }} in {{ $labels.pool }} on {{ or $labels.instance $labels.job }}."
+          summary: A limit by name or key keeps rejecting work.
+          description: "A limit rejects {{ $value | humanizePercentage }} of {{ $labels.task }} in {{ $labels.pool }} on {{ or $labels.instance $labels.job }}."
           runbook: docs/runbook.md#glasspoollimitrejecting
 
       # CallerRuns and custom handlers lose no work, so they wake nobody.

@@ -26,7 +26,7 @@ impl Spill {
         Self { client, stream, idle_connections: Arc::default() }
     }
 
-    /// Writes each refused `R` to the stream. The submitter gets back any other task, and any that Redis does not take.
+    /// Writes each rejected `R` to the stream. The submitter gets back any other task, and any that Redis does not take.
     pub fn policy<R: Runnable + Sync + Display>(&self) -> Rejection {
         let spill = self.clone();
         Rejection::custom(move |rejected, _| {

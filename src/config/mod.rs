@@ -159,7 +159,7 @@ pub struct Config {
     /// Whether the stacks of workers that are computing are sampled too. That takes a signal handler, which is the
     /// host's to allow. The stacks of waiting workers are read without one. Default: no.
     pub sample_computing: bool,
-    /// Whether a queue that stands makes the pool refuse the tasks that would wait past `wait_target`: see
+    /// Whether a queue that stands makes the pool reject the tasks that would wait past `wait_target`: see
     /// [`shed_load`](crate::Builder::shed_load). Not with `expect_backlog`. Default: no.
     pub shed_load: bool,
     /// The most tasks of any one [tenant](crate::TaskBuilder::tenant) that may run at once, from 1. Default: none.

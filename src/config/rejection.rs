@@ -15,7 +15,7 @@ use crate::{Rejected, ThreadPool};
 ///
 /// # At a limit by name or key
 ///
-/// A task over a limit on queued tasks is refused as [`Limited`](crate::RejectReason::Limited). So is any task that a
+/// A task over a limit on queued tasks is rejected as [`Limited`](crate::RejectReason::Limited). So is any task that a
 /// hand-off pool would have to hold.
 ///
 /// | Policy | What it does |
@@ -65,7 +65,7 @@ impl Rejection {
     /// gets the task back.
     ///
     /// The handle of a task that the handler keeps stays pending until the task is run or dropped. If the handler
-    /// submits to the same pool and is refused, it gets that rejection back instead of being called again. A panic in
+    /// submits to the same pool and is rejected, it gets that rejection back instead of being called again. A panic in
     /// the handler reaches the submitter.
     ///
     /// ```

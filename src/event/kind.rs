@@ -81,7 +81,7 @@ pub enum EventKind {
         /// Whether a new worker took its place.
         replaced: bool,
     },
-    /// The pool refused a task.
+    /// The pool rejected a task.
     #[non_exhaustive]
     TaskRejected {
         /// The task.
@@ -139,7 +139,7 @@ pub enum EventKind {
         /// The settings now.
         new: Box<Config>,
     },
-    /// A task that the pool had refused or drained was run by whoever got it back, and did not succeed.
+    /// A task that the pool had rejected or drained was run by whoever got it back, and did not succeed.
     #[non_exhaustive]
     CallerRunFailed {
         /// The task.

@@ -113,7 +113,7 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_shedding",
         kind: Gauge,
         labels: &[],
-        help: "1 while the pool is shedding load, and 0 otherwise. What it refuses meanwhile has the reason overloaded.",
+        help: "1 while the pool is shedding load, and 0 otherwise. What it rejects meanwhile has the reason overloaded.",
         source: Pool(|pool, out| out.one(u64::from(pool.is_shedding))),
     },
     // Workers
@@ -274,7 +274,7 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_tasks_rejected_total",
         kind: Counter,
         labels: &["reason", "action"],
-        help: "Tasks that the pool refused, by why and by what became of them. The action discarded is work lost with \
+        help: "Tasks that the pool rejected, by why and by what became of them. The action discarded is work lost with \
                no error.",
         source: Task(|task, out| out.each_pair(&task.rejected)),
     },
@@ -282,7 +282,7 @@ pub(super) const CATALOGUE: &[Metric] = &[
         name: "glasspool_caller_runs_total",
         kind: Counter,
         labels: &["outcome"],
-        help: "Tasks that the pool refused or drained and that then ran on another thread, as under CallerRuns, by \
+        help: "Tasks that the pool rejected or drained and that then ran on another thread, as under CallerRuns, by \
                how they ended. They are not among the finished tasks.",
         source: Task(|task, out| out.each(&task.caller_runs)),
     },

@@ -51,7 +51,7 @@ pub struct Episode {
 pub struct LostWork {
     /// Their name, as the metrics have it.
     pub task: String,
-    /// Refused by the running pool, and returned or dropped. Those that the submitter ran or a handler took are not lost.
+    /// Rejected by the running pool, and returned or dropped. Those that the submitter ran or a handler took are not lost.
     pub rejected: u64,
     /// Dropped to make room for newer ones.
     pub evicted: u64,

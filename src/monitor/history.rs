@@ -34,9 +34,9 @@ pub(crate) struct Point {
     pub(crate) finished: u32,
     /// Those of them that failed or panicked.
     pub(crate) failed: u32,
-    /// Tasks that a running pool refused, and that were returned or dropped.
+    /// Tasks that a running pool rejected, and that were returned or dropped.
     pub(crate) rejected: u32,
-    /// Tasks that it refused, and that the submitter ran or a handler took.
+    /// Tasks that it rejected, and that the submitter ran or a handler took.
     pub(crate) diverted: u32,
     /// Tasks that were evicted or expired.
     pub(crate) dropped: u32,

@@ -255,11 +255,11 @@ impl Builder {
     /// thread once a task has waited half the target. A hand-off pool has no queue, and never sheds. While it sheds:
     ///
     /// - Each tenant and priority is judged by its own wait. If every worker is well past the usual length of a run,
-    ///   all tasks are refused.
+    ///   all tasks are rejected.
     /// - A task expires once it has waited one and a half times the target plus one run, unless it is of a map or a
     ///   scope.
     ///
-    /// It stops 5 s after it last refused or dropped a task.
+    /// It stops 5 s after it last rejected or dropped a task.
     ///
     /// ```
     /// let pool = glasspool::ThreadPool::fixed("api", 8).shed_load(true).build()?;

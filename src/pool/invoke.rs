@@ -19,7 +19,7 @@ pub(crate) type Cutoff<'a> = &'a dyn Fn() -> Deadline;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvokeError<E = Infallible> {
-    /// The pool refused it.
+    /// The pool rejected it.
     #[error(transparent)]
     Rejected(Rejected),
     /// It panicked, or never ran.

@@ -321,7 +321,7 @@ macro_rules! task_options {
         ///
         /// A task cannot end in time if it has less than the shortest recent run of its name, or than its expected wait
         /// and a usual run. The pool estimates a name's run time after four runs. It forgets that after 2 s with no
-        /// run, and after 2 s of refusing tasks while a worker is free, so no estimate can shut tasks out for good.
+        /// run, and after 2 s of rejecting tasks while a worker is free, so no estimate can shut tasks out for good.
         ///
         /// ```
         /// use std::time::{Duration, Instant};

@@ -41,7 +41,7 @@ impl ScheduledBuilder {
         }
     }
 
-    /// Rejects new tasks while this many are waiting, due or not. A periodic job's next run is never refused.
+    /// Rejects new tasks while this many are waiting, due or not. A periodic job's next run is never rejected.
     /// Default: no limit.
     ///
     /// ```

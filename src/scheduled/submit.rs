@@ -25,7 +25,7 @@ pub enum ScheduleError {
     /// The period or delay is zero.
     #[error("the period is zero, so the job would run without a pause: give it a period above zero")]
     ZeroPeriod,
-    /// The pool refused it. Running the task inside runs the job once.
+    /// The pool rejected it. Running the task inside runs the job once.
     #[error(transparent)]
     Rejected(#[from] Rejected),
     /// The cron expression cannot be read, or no date has it.

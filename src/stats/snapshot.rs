@@ -77,7 +77,7 @@ pub struct Stats {
 
     /// Tasks that the pool has taken.
     pub accepted: u64,
-    /// Tasks that it has refused, whatever then became of them.
+    /// Tasks that it has rejected, whatever then became of them.
     pub rejected: u64,
     /// Tasks that ran and returned.
     pub succeeded: u64,
@@ -228,9 +228,9 @@ pub struct TaskStats {
     pub accepted: u64,
     /// Ended, by outcome.
     pub finished: Counts<Outcome>,
-    /// Refused, by why and by what became of them.
+    /// Rejected, by why and by what became of them.
     pub rejected: Counts<(RejectReason, RejectAction)>,
-    /// Refused or drained, and then run by whoever got them back, by how they ended. They are not among `finished`.
+    /// Rejected or drained, and then run by whoever got them back, by how they ended. They are not among `finished`.
     pub caller_runs: Counts<Outcome>,
     /// Interrupted for running past their run timeout or deadline.
     pub run_timeouts: u64,

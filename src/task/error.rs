@@ -25,7 +25,7 @@ pub enum JoinError {
     /// It was cancelled before it ran.
     #[error("the task was cancelled before it ran")]
     Cancelled,
-    /// The pool refused it, and the rejection policy or handler dropped it.
+    /// The pool rejected it, and the rejection policy or handler dropped it.
     #[error("the task was rejected by its pool and dropped without running")]
     Discarded,
     /// It was dropped from a full queue to make room for a newer task.

@@ -198,7 +198,7 @@ impl fmt::Debug for Task {
     }
 }
 
-/// A pool refused a task, and here it is.
+/// A pool rejected a task, and here it is.
 ///
 /// ```
 /// use glasspool::{RejectReason, ThreadPool};
@@ -237,7 +237,7 @@ impl Rejected {
         Self { pool, reason, retry_after, task }
     }
 
-    /// Why the task was refused.
+    /// Why the task was rejected.
     pub fn reason(&self) -> RejectReason {
         self.reason
     }

@@ -247,6 +247,6 @@ pub struct ScopeError {
     pub unrun: usize,
     /// What became of the first that was noticed.
     pub first: JoinError,
-    /// Why the pool refused that one, if it did.
+    /// Why the pool rejected that one, if it did.
     pub refusal: Option<RejectReason>,
 }
