@@ -22,7 +22,7 @@ step() {
     time "$@" || failed+=("$*")
 }
 
-# Starts a job called $1. If it runs Cargo it needs a target folder of its own, since Cargo locks that.
+# Starts a job called $1.
 start() {
     # In a process group of its own, so that its children end with it.
     set -m
@@ -32,7 +32,7 @@ start() {
 }
 
 # Starts a job that gets only the CPU time that the steps leave over. So it cannot disturb a test, but it may stand still
-# for minutes and must have no deadline.
+# for minutes. It must have no deadline, and a target folder of its own, since Cargo locks that.
 start_idle() {
     start "$1" chrt --idle 0 "${@:2}"
 }
