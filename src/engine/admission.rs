@@ -12,7 +12,7 @@ use crate::event::PendingEvent;
 use crate::label::{RejectReason, StartFailure, StartReason};
 use crate::queue::{Obstacle, Standing, Turn, Turns};
 use crate::sync::{Deadline, drive};
-use crate::task::{Attachments, Body, Context, Entry, Offered, Options, Permit, Place, Position, Timeouts};
+use crate::task::{Attachments, Body, Context, Entry, Offered, Permit, Place, Position, Timeouts};
 
 /// A task that was not taken. Nothing has been counted for it yet.
 pub(crate) struct Refused {
@@ -92,24 +92,24 @@ pub(super) fn fix_timeouts(engine: &Engine, entry: &mut Entry) -> bool {
     }
     let has_timeouts = engine.limits.sizes().has_timeouts();
     entry.timeouts = if has_timeouts { engine.limits.timeouts() } else { Timeouts::NONE };
-    if entry.attachments.tenant().is_some() {
-        overload::measure(engine, MeasuredFor::Tenants);
-    }
-    if let Some(options) = entry.attachments.options() {
-        entry.timeouts = apply_options(engine, options, entry.timeouts, entry.stamp);
+    if !entry.attachments.is_empty() {
+        apply_attachments(engine, entry);
     }
     entry.timeouts == Timeouts::NONE && !has_timeouts
         || helper::start_watchdog(engine).map_err(|error| report_watchdog(engine, error)).is_ok()
 }
 
 #[inline(never)]
-fn apply_options(engine: &Engine, options: &Options, of_pool: Timeouts, now: Stamp) -> Timeouts {
-    let mut timeouts = of_pool.overridden_by(options.timeouts);
+fn apply_attachments(engine: &Engine, entry: &mut Entry) {
+    if entry.attachments.tenant().is_some() {
+        overload::measure(engine, MeasuredFor::Tenants);
+    }
+    let Some(options) = entry.attachments.options() else { return };
+    entry.timeouts = entry.timeouts.overridden_by(options.timeouts);
     if let Some(deadline) = options.deadline {
         overload::measure(engine, MeasuredFor::Deadlines);
-        timeouts.queue = timeouts.queue.at_most(deadline.since(now));
+        entry.timeouts.queue = entry.timeouts.queue.at_most(deadline.since(entry.stamp));
     }
-    timeouts
 }
 
 #[cold]

@@ -62,19 +62,21 @@ impl Description {
     }
 
     #[inline]
-    pub(crate) fn entry(self, engine: &Engine, body: Body, site: Site) -> Entry {
+    pub(crate) fn entry(mut self, engine: &Engine, body: Body, site: Site) -> Entry {
         let mut entry = Entry::new(body, site, Tag::new(NameId::UNNAMED, self.priority));
         self.apply_to(engine, &mut entry);
         entry
     }
 
     #[inline(always)]
-    fn apply_to(self, engine: &Engine, entry: &mut Entry) {
+    fn apply_to(&mut self, engine: &Engine, entry: &mut Entry) {
         let name = if let Some(name) = &self.name { engine.names().intern_hinted(name) } else { NameId::UNNAMED };
         entry.tag = Tag::new(name, self.priority);
-        entry.attachments = self.attachments;
+        if !self.attachments.is_empty() {
+            entry.attachments = std::mem::take(&mut self.attachments);
+        }
         if name == NameId::OTHER {
-            entry.attachments.options_mut().full_name = self.name.map(Into::into);
+            entry.attachments.options_mut().full_name = self.name.take().map(Into::into);
         }
     }
 
@@ -451,8 +453,9 @@ impl<'a> TaskBuilder<'a> {
     }
 
     #[inline(never)]
-    fn offer(self, mut offered: Offered) -> Result<(), Rejected> {
-        let Self { pool, description, rejection, .. } = self;
+    fn offer(mut self, mut offered: Offered) -> Result<(), Rejected> {
+        // Lent, since copying what has only just been written stalls the CPU.
+        let Self { pool, description, rejection, .. } = &mut self;
         description.apply_to(&pool.0, offered.entry());
         admission::capture_context(&pool.0, &mut offered.entry().attachments);
         pool.offer_in_place(&mut offered, rejection.as_ref(), NO_CUTOFF)

@@ -1,4 +1,4 @@
-//! All of the crate's unsafe code, behind safe faces: task storage, and a few calls to the OS.
+//! All of the crate's unsafe code, behind safe faces: task storage, a lock, and a few calls to the OS.
 #![allow(unsafe_code)]
 
 mod activity;
@@ -11,6 +11,8 @@ mod erased;
 mod exit;
 mod fork;
 mod lender;
+#[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
+mod lock;
 #[cfg_attr(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle))), path = "linux.rs")]
 #[cfg_attr(not(all(target_os = "linux", not(any(glasspool_loom, glasspool_shuttle)))), path = "elsewhere.rs")]
 mod os;
@@ -35,6 +37,8 @@ pub(crate) use erased::Erased;
 pub(crate) use exit::at_exit;
 pub(crate) use fork::{Process, ProcessLock};
 pub(crate) use lender::{Lender, Loan, Recall};
+#[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
+pub(crate) use lock::{LightGuard, LightMutex};
 pub(crate) use os::{
     PreciseTimers, ThreadProbe, activity, cpu_quota, cpus_of, memory_maps_left, set_thread_name, threads,
 };

@@ -4,23 +4,23 @@
 //! stands back for a moment, and leaves the holder a run of tasks. If that does not help it parks, like any other waiter.
 
 use super::spin::stand_back;
-use super::{Mutex, MutexGuard};
+use crate::raw::{LightGuard, LightMutex};
 
 const TRIES_BEFORE_PARKING: usize = 3;
 
-pub(crate) type BriefGuard<'a, T> = MutexGuard<'a, T>;
+pub(crate) type BriefGuard<'a, T> = LightGuard<'a, T>;
 
 #[derive(Default)]
-pub(crate) struct BriefLock<T>(Mutex<T>);
+pub(crate) struct BriefLock<T>(LightMutex<T>);
 
 impl<T> BriefLock<T> {
     #[inline(always)]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+    pub(crate) fn lock(&self) -> BriefGuard<'_, T> {
         self.0.try_lock().unwrap_or_else(|| self.lock_contended())
     }
 
     #[cold]
-    fn lock_contended(&self) -> MutexGuard<'_, T> {
+    fn lock_contended(&self) -> BriefGuard<'_, T> {
         for _ in 0..TRIES_BEFORE_PARKING {
             stand_back();
             if let Some(guard) = self.0.try_lock() {

@@ -10,6 +10,7 @@ pub(crate) use std::thread::{self, JoinHandle, Thread, yield_now};
 pub(crate) use super::brief_lock::{BriefGuard, BriefLock};
 pub(crate) use super::counter::counter_nanos;
 pub(crate) use super::spin::{note_long_run, spin_at, spin_until};
+pub(crate) use crate::raw::LightMutex;
 
 macro_rules! per_thread {
     ($(#[$doc:meta])* static $name:ident: $kind:ty = $init:expr;) => {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Body, Control, Crash, DropReason, JoinError, Panic, TaskHandle, Tracked};
 use crate::callback::{Payload, catch};
 use crate::raw::Closure;
-use crate::sync::Mutex;
+use crate::sync::LightMutex;
 
 /// A cancelled task's cell stays in the queue for a while, so a closure or a result above this size is boxed apart.
 const LARGEST_IN_PLACE: usize = 512;
@@ -43,7 +43,7 @@ impl<T: Send + 'static> NewTask<T> {
         f: impl FnOnce() -> S + Send + 'static,
         unpack: impl Fn(S) -> T + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(ResultCell { control: Control::with_handle(), stage: Mutex::new(Stage::Ready(f)), unpack }))
+        Self(Arc::new(ResultCell { control: Control::with_handle(), stage: LightMutex::new(Stage::Ready(f)), unpack }))
     }
 
     #[inline]
@@ -60,7 +60,7 @@ pub(crate) fn with_handle<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'sta
 
 struct ResultCell<F, S, U> {
     control: Control,
-    stage: Mutex<Stage<F, S>>,
+    stage: LightMutex<Stage<F, S>>,
     unpack: U,
 }
 
@@ -143,12 +143,12 @@ where
 /// A task with no handle that the timers must still be able to withdraw.
 pub(crate) struct ClosureCell {
     control: Control,
-    closure: Mutex<Option<Closure>>,
+    closure: LightMutex<Option<Closure>>,
 }
 
 impl ClosureCell {
     pub(crate) fn new(closure: Closure) -> Self {
-        Self { control: Control::default(), closure: Mutex::new(Some(closure)) }
+        Self { control: Control::default(), closure: LightMutex::new(Some(closure)) }
     }
 }
 

@@ -18,7 +18,7 @@ use super::{Attachments, Interrupter, Panic, Place, RunContext, TimerKey, Worker
 use crate::callback::{PanicGuard, Payload, PoolId};
 use crate::label::Outcome;
 use crate::raw::Closure;
-use crate::sync::{Acquire, AtomicBool, Mutex, Relaxed, Release, Waiter};
+use crate::sync::{Acquire, AtomicBool, LightMutex, Relaxed, Release, Waiter};
 
 /// A task in an allocation of its own, which the queue shares with a handle or the timers.
 pub(crate) trait Tracked: Send + Sync {
@@ -131,7 +131,7 @@ enum Phase {
 
 #[derive(Default)]
 pub(crate) struct Control {
-    state: Mutex<State>,
+    state: LightMutex<State>,
     withdrawn: AtomicBool,
     published: AtomicBool,
     /// Whether `interest` is `Wanted`, to be read without the lock. It may be stale, so `publish` decides.
@@ -150,7 +150,7 @@ impl Control {
     #[inline]
     pub(super) fn with_handle() -> Self {
         let state = State { interest: Interest::Wanted, ..State::default() };
-        Self { state: Mutex::new(state), is_wanted: true.into(), ..Self::default() }
+        Self { state: LightMutex::new(state), is_wanted: true.into(), ..Self::default() }
     }
 
     /// Records where the task waits, and takes its attachments. False if it was cancelled before it got here.

@@ -21,7 +21,7 @@ mod span;
 mod tenant;
 mod timeouts;
 
-pub(crate) use attachments::{Attachments, Key, Options, TaskLabel, Ticket};
+pub(crate) use attachments::{Attachments, Key, TaskLabel, Ticket};
 pub(crate) use cell::{ClosureCell, NewTask, with_handle};
 pub(crate) use context::{Context, ContextPropagator};
 pub(crate) use control::{Control, Crash, DropReason, Interest, Position, SlotId, Took, Tracked, Whereabouts};

@@ -20,7 +20,7 @@ pub(crate) use checker::sync::atomic::fence;
 pub(crate) use checker::thread::yield_now;
 #[cfg(test)]
 pub(crate) use mutex::holds_a_lock;
-pub(crate) use mutex::{Mutex, Mutex as BriefLock, MutexGuard, MutexGuard as BriefGuard};
+pub(crate) use mutex::{Mutex, Mutex as BriefLock, Mutex as LightMutex, MutexGuard, MutexGuard as BriefGuard};
 pub(crate) use queue::SegQueue;
 pub(crate) use thread::{JoinHandle, Thread, has_finished, park};
 pub(crate) use world::{counter_nanos, now};
