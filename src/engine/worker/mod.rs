@@ -19,10 +19,9 @@ use crate::sync::{Pace, nap, note_long_run, now, spin_at};
 
 /// This many tasks in a row make up for a time slice that was given away before them.
 const LONG_STREAK: u64 = 256;
-/// Shorter naps would have many workers keep the producer that they wait for off its core.
-const NAP: Duration = Duration::from_millis(10);
-/// A worker that naps does not watch the timers.
-const NAP_WITH_TIMERS: Duration = Duration::from_micros(200);
+const SHORT_NAP: Duration = Duration::from_micros(200);
+/// With only short naps, many workers would keep the producer that they wait for off its core.
+const LONG_NAP: Duration = Duration::from_millis(10);
 
 /// `Some` once the worker has left the pool.
 type Exit<'a> = Option<Exited<'a>>;
@@ -226,8 +225,7 @@ impl<'a> WorkerLoop<'a> {
         let has_timed_out = match engine.queue.capacity.pending() {
             0 => exit::reason(engine).is_none() && self.sleep(),
             _ if engine.queue.is_empty() => {
-                // Whoever has the permit is about to push or to release, unless it has lost its core.
-                nap(if engine.timers.is_some() { NAP_WITH_TIMERS } else { NAP });
+                self.await_push();
                 false
             }
             _ => false,
@@ -235,6 +233,16 @@ impl<'a> WorkerLoop<'a> {
         engine.idle.stop_sleeping(&self.sleeper);
         (self.is_searching, self.has_woken_callers) = (true, false);
         has_timed_out
+    }
+
+    /// Whoever has the permit is about to push or to release, unless it has lost its core. A push that comes later wakes this
+    /// worker. One that is not yet visible may not, so the first nap is short.
+    fn await_push(&self) {
+        nap(SHORT_NAP);
+        // A worker that naps does not watch the timers.
+        if !self.sleeper.is_woken() && self.engine.queue.is_empty() && self.engine.timers.is_none() {
+            nap(LONG_NAP);
+        }
     }
 
     /// True if the keep-alive ran out.
