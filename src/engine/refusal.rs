@@ -2,7 +2,7 @@
 
 use super::admission::{self, Refused};
 use super::spawn::{self, Caller};
-use super::{Engine, completion, drain, incident, overload, release};
+use super::{Engine, completion, drain, incident, overload, process_exit, release};
 use crate::event::EventKind;
 use crate::label::{RejectAction, RejectReason, StartFailure};
 use crate::queue::{Holder, Obstacle, Ran, Standing, Turns};
@@ -67,10 +67,19 @@ pub(crate) fn forget(engine: &Engine, refused: Refused) {
 
 /// Runs a refused task on this thread. It comes back if that would break the order of its key or a running limit.
 pub(crate) fn run_on_caller(engine: &Engine, refused: Refused) -> Result<(), Refused> {
-    // Every such run has a turn, so that a limit that is set meanwhile counts it.
-    let Some(turn) = admission::try_take_turn(engine, &refused.entry) else { return Err(refused) };
+    // Every such run has a turn, so that a limit that is set meanwhile counts it. But after a fork the turns are the parent's.
+    let has_turns = !process_exit::is_left_behind(engine);
+    let turn = has_turns.then(|| admission::try_take_turn(engine, &refused.entry)).flatten();
+    if has_turns && turn.is_none() {
+        return Err(refused);
+    }
     report(engine, identify(&refused.entry), refused.reason, RejectAction::CallerRan);
-    engine.hand_back(refused.entry).run_between(
+    let task = engine.hand_back(refused.entry);
+    let Some(turn) = turn else {
+        task.run();
+        return Ok(());
+    };
+    task.run_between(
         |run| engine.queue.with_turns(|turns, _| turns.note_holder(turn, Holder::Inside(run.outermost().clone()))),
         |time| release::pass_on(engine, turn, time.map(|(at, nanos)| Ran { at, nanos })),
     );

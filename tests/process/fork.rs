@@ -53,6 +53,18 @@ fn a_pool_whose_workers_stayed_in_the_parent_gives_the_childs_tasks_back() {
 }
 
 #[test]
+fn a_caller_in_the_child_runs_its_task_whatever_the_parent_was_running() {
+    alone(|| {
+        let pool = ThreadPool::single("parent").rejection(glasspool::Rejection::CallerRuns).build().unwrap();
+        let gate = Gate::default();
+        pool.task("write").key(1).execute(gate.task()).unwrap();
+        gate.await_arrivals(1);
+        in_a_child(|| assert_eq!(pool.task("write").key(1).submit(|| 7).unwrap().join(), Ok(7)));
+        gate.open();
+    });
+}
+
+#[test]
 fn a_pool_that_was_built_and_not_used_works_in_the_child() {
     alone(|| {
         let (_other, pool) = (used_pool("other"), ThreadPool::single("daemon").build().unwrap());
