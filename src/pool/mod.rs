@@ -9,6 +9,7 @@ mod invoke;
 #[cfg(feature = "testing")]
 mod manual;
 mod map;
+mod options;
 mod policy;
 mod runtime;
 mod scope;

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use std::panic::{Location, resume_unwind};
 use std::sync::Arc;
 
-use super::submit::task_options;
+use super::options::task_options;
 use super::{Description, TaskBuilder, ThreadPool, Verdict};
 use crate::callback::catch;
 use crate::label::RejectReason;
