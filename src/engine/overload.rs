@@ -133,6 +133,8 @@ pub(super) fn review(engine: &Engine, now: Stamp, grow: impl FnOnce()) -> Stamp 
     if !is_on {
         return next.max(first_look(engine, oldest));
     }
+    // A task that was on its way to a lane as shedding began is still there, if no worker has come for it.
+    release::adopt_some(engine, engine.queue.begin_walk());
     let stale = engine.queue.take_stale(now, target.saturating_add(target / 2), usual_run);
     if stale.is_empty() {
         return next;
