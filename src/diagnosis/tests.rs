@@ -120,6 +120,14 @@ fn saturation_is_classified_and_given_a_first_guess() {
 }
 
 #[test]
+fn the_cpu_of_a_sample_that_is_shorter_than_a_run_is_not_taken_to_go_on_for_all_of_it() {
+    let size = |cpu| verdict_on(2.0, &refusals(600, 200, 1), &Watched { cpu, ..sample(0, 100) }).unwrap().1;
+    // 3,000 tasks arrive a second. Each of the four that were seen used 0.25 ms, and for all we know no more.
+    assert!(size(MS) > Some(100));
+    assert_eq!(size(4 * MS), None);
+}
+
+#[test]
 fn a_pool_below_its_maximum_is_told_to_raise_its_core_size() {
     let mut pool = backlog();
     pool.config.max_threads = 64;

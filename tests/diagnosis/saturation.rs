@@ -76,7 +76,8 @@ fn assert_overload_is_seen(builder: Builder, has_lasted: fn(&Stats) -> bool) {
     let pool = builder.build().unwrap();
     let clients = Clients::start(6, &pool, |pool| {
         _ = pool.task("query").execute(|| sleep(100 * MS));
-        sleep(2 * MS);
+        // Slowly enough that the tasks' own wake-ups do not fill the cores, even in a debug build.
+        sleep(10 * MS);
     });
     eventually("the overload has lasted", || has_lasted(&pool.stats()));
     let finding = only(pool.diagnose(), SaturatedBlocked);
@@ -88,12 +89,12 @@ fn assert_overload_is_seen(builder: Builder, has_lasted: fn(&Stats) -> bool) {
 
 #[test]
 fn a_handoff_that_rejects() {
-    assert_overload_is_seen(sized(2, Queue::Handoff), |stats| stats.rejected > 500);
+    assert_overload_is_seen(sized(2, Queue::Handoff), |stats| stats.rejected > 150);
 }
 
 #[test]
 fn a_short_queue_that_rejects() {
-    assert_overload_is_seen(sized(2, Queue::Bounded(1)), |stats| stats.rejected > 500);
+    assert_overload_is_seen(sized(2, Queue::Bounded(1)), |stats| stats.rejected > 150);
 }
 
 #[test]
@@ -104,13 +105,13 @@ fn callers_that_run_their_own_tasks() {
 #[test]
 fn a_queue_kept_young_by_eviction() {
     assert_overload_is_seen(sized(2, Queue::Bounded(4)).rejection(Rejection::DiscardOldest), |stats| {
-        stats.evicted > 500
+        stats.evicted > 150
     });
 }
 
 #[test]
 fn a_queue_kept_young_by_expiry() {
-    assert_overload_is_seen(sized(2, Queue::Unbounded).queue_timeout(20 * MS), |stats| stats.expired > 500);
+    assert_overload_is_seen(sized(2, Queue::Unbounded).queue_timeout(20 * MS), |stats| stats.expired > 150);
 }
 
 #[test]

@@ -64,7 +64,9 @@ impl Need {
         let (used, busy, all) = (span.cpu.unwrap_or(0.0).max(1e-9), busy.max(1e-9), cores.available());
         let computes = is_computing(pool, span, cores) == Some(true);
         self.useful = (if computes { all } else { all.max(busy * all / used) }).ceil() as usize;
-        self.fits_the_cores = used * self.work / busy <= CORES_FULL * all;
+        // A task that mostly waits uses its CPU in a few spurts, so a span shorter than one run may have seen them all.
+        let seen = if computes { 1.0 } else { (span.seconds / self.mean_run()).min(1.0) };
+        self.fits_the_cores = used * seen * self.work / busy <= CORES_FULL * all;
         self
     }
 
