@@ -158,6 +158,11 @@ impl Capacity {
         self.workers_side().1 > 0
     }
 
+    /// The count of releases so far, as a permit.
+    pub(crate) fn released(&self) -> Permit {
+        self.workers_side().0
+    }
+
     pub(crate) fn next_permit(&self) -> Permit {
         Permit(self.producers.permits.load(SeqCst) & !LOW_BITS)
     }

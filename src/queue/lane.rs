@@ -96,7 +96,7 @@ impl Lane {
     /// Apart from its callers, so that the compiler has room to copy the entry straight into its place.
     #[inline(never)]
     pub(super) fn push(&self, offered: &mut Offered) {
-        let mut tail = self.tail.state.lock();
+        let mut tail = self.tail.state.lock_promptly();
         let look_at = offered.entry().first_look();
         // A loop, which shows the compiler that the push cannot grow the chunk.
         while tail.entries.len() >= CHUNK || tail.entries.len() == tail.entries.capacity() {
@@ -166,7 +166,7 @@ impl Lane {
         // Rule 2.
         self.head.has_entries.store(true, Release);
         self.take_full().or_else(|| {
-            let mut tail = self.tail.state.lock();
+            let mut tail = self.tail.state.lock_promptly();
             // Rule 1.
             self.take_full().or_else(|| {
                 self.tail.has_entries.store(false, Release);

@@ -11,6 +11,7 @@ mod brief_lock;
 #[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
 mod counter;
 mod driving;
+mod second_look;
 #[cfg(not(any(glasspool_loom, glasspool_shuttle)))]
 mod spin;
 mod wait;
@@ -18,15 +19,17 @@ mod wait;
 pub(crate) use backend::*;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use driving::{CAN_BE_MANUAL, Driven, Driving, Progress, drive, drive_asleep};
+pub(crate) use second_look::SecondLook;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 pub(crate) use wait::{Deadline, Signal, Waiter, until_woken};
 
-/// How many of the CPU's pauses a spin leaves between polls. Each poll takes a cache line from the thread that is about to
-/// write it.
-#[derive(Clone, Copy)]
+/// How a thread waits before it parks. Each poll takes a cache line from the thread that is about to write it.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pace {
     /// Someone may be waiting for us.
-    Eager = 4,
-    /// Tasks that nobody waits for are coming fast. Their producer goes faster if it is left alone to queue a batch.
-    Patient = 96,
+    Eager,
+    /// Tasks are coming fast. Their producer goes faster if it is left alone to queue a batch.
+    Patient,
+    /// Callers that we have woken need a core, and will soon come back. Staying awake spares them waking us.
+    Yielding,
 }

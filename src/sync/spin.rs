@@ -12,7 +12,8 @@ use super::counter::counter_nanos;
 
 /// How long a spin lasts, in the CPU's pauses.
 const PAUSES: usize = 192;
-const YIELDS: usize = 6;
+/// How long a thread stands back from a lock when it may not yield, in the same pauses.
+const STEP_BACK: usize = 48;
 /// After spins that fail one after another, up to this many are left out before the next is tried.
 const MOST_SPINS_SKIPPED: u32 = 64;
 /// A yield that takes longer than this has given away a time slice. Linux's shortest is 0.7 ms, and a thread that only
@@ -28,6 +29,39 @@ const QUICK_YIELDS_TO_EXCUSE: u32 = 16;
 const REPEAT_NANOS: u64 = 10_000;
 const MOST_REPEATS: u32 = 2;
 const SLEEP: Duration = Duration::from_micros(20);
+/// So many collisions, each within this time of the last, are two threads taking turns at a lock and not chance.
+const CLOSE_COLLISIONS: (u32, u64) = (4, 3_000);
+
+impl Pace {
+    /// The pauses between two polls, and the yields that follow the spin.
+    fn pauses_and_yields(self) -> (usize, usize) {
+        match self {
+            Self::Eager => (4, 6),
+            Self::Patient => (96, 6),
+            Self::Yielding => (96, 40),
+        }
+    }
+}
+
+/// A series of events, each soon after the last.
+struct Series {
+    last: Cell<u64>,
+    repeats: Cell<u32>,
+}
+
+impl Series {
+    const fn new() -> Self {
+        Self { last: Cell::new(0), repeats: Cell::new(0) }
+    }
+
+    /// Adds one that happens now, and says how many came before it.
+    fn extend(&self, longest_gap_nanos: u64) -> u32 {
+        let now = counter_nanos();
+        let is_repeat = now.saturating_sub(self.last.replace(now)) < longest_gap_nanos;
+        self.repeats.set(if is_repeat { self.repeats.get().saturating_add(1) } else { 0 });
+        self.repeats.get()
+    }
+}
 
 struct Experience {
     spins_to_skip: Cell<u32>,
@@ -35,8 +69,8 @@ struct Experience {
     no_yield_until: Cell<u64>,
     /// Since the last slow one.
     quick_yields: Cell<u32>,
-    last_stood_back: Cell<u64>,
-    repeats: Cell<u32>,
+    stood_back: Series,
+    collided: Series,
 }
 
 std::thread_local! {
@@ -46,8 +80,8 @@ std::thread_local! {
             last_skip: Cell::new(0),
             no_yield_until: Cell::new(0),
             quick_yields: Cell::new(0),
-            last_stood_back: Cell::new(0),
-            repeats: Cell::new(0),
+            stood_back: Series::new(),
+            collided: Series::new(),
         }
     };
 }
@@ -60,38 +94,47 @@ pub(crate) fn spin_until(ready: impl FnMut() -> bool) -> bool {
 
 #[inline]
 pub(crate) fn spin_at(pace: Pace, mut ready: impl FnMut() -> bool) -> bool {
-    EXPERIENCE.with(|experience| experience.spin(pace, &mut ready) || experience.yield_until(&mut ready))
+    let (pauses, yields) = pace.pauses_and_yields();
+    EXPERIENCE.with(|experience| {
+        // Callers come back in crowds, so spins that have failed say little about the next.
+        let is_tried = pace == Pace::Yielding || !experience.skips_a_spin();
+        is_tried && experience.spin(pauses, &mut ready) || experience.yield_until(yields, &mut ready)
+    })
+}
+
+/// For a thread that has found a lock taken. False if that keeps happening.
+pub(super) fn is_chance_collision() -> bool {
+    EXPERIENCE.with(|experience| experience.collided.extend(CLOSE_COLLISIONS.1) < CLOSE_COLLISIONS.0)
 }
 
 /// Leaves a lock to its holder for a moment, and for longer if this thread keeps finding locks taken.
 pub(super) fn stand_back() {
     EXPERIENCE.with(|experience| {
-        let (has_yielded, now) = (experience.try_yield(), counter_nanos());
-        let is_repeat = now.saturating_sub(experience.last_stood_back.replace(now)) < REPEAT_NANOS;
-        experience.repeats.set(if is_repeat { experience.repeats.get() + 1 } else { 0 });
-        if experience.repeats.get() >= MOST_REPEATS {
+        let has_yielded = experience.try_yield();
+        if experience.stood_back.extend(REPEAT_NANOS) >= MOST_REPEATS {
             std::thread::sleep(SLEEP);
         } else if !has_yielded {
-            (0..Pace::Patient as usize / 2).for_each(|_| std::hint::spin_loop());
+            (0..STEP_BACK).for_each(|_| std::hint::spin_loop());
         }
     });
 }
 
-/// Says that this thread has just had a long run of work. So a time slice that it gave away went to its own producer, and
-/// was not lost.
+/// Says that this thread's pool has just had a long run of work. So a time slice that it gave away went to its own
+/// producer, and was not lost.
 pub(crate) fn note_long_run() {
     EXPERIENCE.with(|experience| experience.no_yield_until.set(0));
 }
 
 impl Experience {
     #[inline]
-    fn spin(&self, pace: Pace, ready: &mut impl FnMut() -> bool) -> bool {
-        if let Some(left) = self.spins_to_skip.get().checked_sub(1) {
-            self.spins_to_skip.set(left);
-            return false;
-        }
-        let is_ready = (0..PAUSES / pace as usize).any(|_| {
-            (0..pace as usize).for_each(|_| std::hint::spin_loop());
+    fn skips_a_spin(&self) -> bool {
+        self.spins_to_skip.replace(self.spins_to_skip.get().saturating_sub(1)) > 0
+    }
+
+    #[inline]
+    fn spin(&self, pauses: usize, ready: &mut impl FnMut() -> bool) -> bool {
+        let is_ready = (0..PAUSES / pauses).any(|_| {
+            (0..pauses).for_each(|_| std::hint::spin_loop());
             ready()
         });
         self.last_skip.set(if is_ready { 0 } else { (2 * self.last_skip.get() + 1).min(MOST_SPINS_SKIPPED) });
@@ -99,8 +142,8 @@ impl Experience {
         is_ready
     }
 
-    fn yield_until(&self, ready: &mut impl FnMut() -> bool) -> bool {
-        (0..YIELDS).take_while(|_| self.try_yield()).any(|_| ready())
+    fn yield_until(&self, yields: usize, ready: &mut impl FnMut() -> bool) -> bool {
+        (0..yields).take_while(|_| self.try_yield()).any(|_| ready())
     }
 
     /// False if yields are left out for now.

@@ -13,7 +13,7 @@ use super::run_context::OpenWait;
 use super::{Budget, Control, DropReason, Interest, JoinError, Manner, RunContext, Tracked, Wait, withdraw};
 use crate::host_thread::PoolCall;
 use crate::nesting::with_stack_room;
-use crate::sync::{Deadline, Waiter, drive, spin_until};
+use crate::sync::{Deadline, SecondLook, Waiter, drive, spin_until};
 
 /// The result of a submitted task, to block on or to `.await` on any runtime.
 ///
@@ -34,6 +34,7 @@ pub struct TaskHandle<T> {
     /// Whether anyone has asked for the result before it was there. Dropping the handle then abandons the task.
     was_awaited: AtomicBool,
     budget: Budget,
+    second_look: SecondLook,
     /// Set while a worker's task polls it.
     wait: Option<OpenWait>,
 }
@@ -47,6 +48,7 @@ impl<T> TaskHandle<T> {
             is_taken: false,
             was_awaited: false.into(),
             budget: Budget::default(),
+            second_look: SecondLook::default(),
             wait: None,
         }
     }
@@ -184,7 +186,9 @@ impl<T> Future for TaskHandle<T> {
         if find_manual(|| self.control().pool()).is_some() {
             self.wait_until(|| Deadline::Never);
         }
-        if self.is_finished() || !self.control().set_waiter(Some(Waiter::Future(cx.waker().clone()))) {
+        let leave_waker = |control: &Control| control.set_waiter(Some(Waiter::Future(cx.waker().clone())));
+        if self.is_finished() || !(self.second_look.ask(cx) || leave_waker(self.control())) {
+            self.second_look.note_ready();
             return self.budget.poll_spend(cx).map(|()| self.take_result());
         }
         self.wait = RunContext::begin_wait(Manner::Briefly, || Wait::Polled(Arc::downgrade(&self.task())));

@@ -16,9 +16,10 @@ use crate::clock::Stamp;
 use crate::label::StartReason;
 use crate::raw::PreciseTimers;
 use crate::sync::{Pace, nap, note_long_run, now, spin_at};
+use crate::task::Permit;
 
-/// This many tasks in a row make up for a time slice that was given away before them.
-const LONG_STREAK: u64 = 256;
+/// If the pool starts this many tasks between two of a worker's waits, a time slice that the first gave away was not lost.
+const LONG_RUN: i64 = 256;
 const SHORT_NAP: Duration = Duration::from_micros(200);
 /// With only short naps, many workers would keep the producer that they wait for off its core.
 const LONG_NAP: Duration = Duration::from_millis(10);
@@ -48,6 +49,8 @@ struct WorkerLoop<'a> {
     should_spin: bool,
     /// How many tasks it has taken since it last had none.
     streak: u64,
+    /// How many tasks had left the queue when it last had none.
+    released_when_idle: Permit,
     /// Whether publishing a result has had to wake someone, or run other user code, since it last slept.
     has_woken_callers: bool,
     /// When its keep-alive began to run.
@@ -85,6 +88,7 @@ impl<'a> WorkerLoop<'a> {
             idle_since: None,
             should_spin: true,
             streak: 0,
+            released_when_idle: engine.queue.capacity.released(),
             has_woken_callers: false,
             timed_since: None,
             last_sample: Stamp::default(),
@@ -154,7 +158,7 @@ impl<'a> WorkerLoop<'a> {
 
     /// Becomes a searcher if spinning for work would pay, and others are not at it. True if it should spin.
     fn begin_search(&mut self) -> bool {
-        self.should_spin && self.search()
+        (self.should_spin || self.streak > 1) && self.search()
     }
 
     /// Becomes a searcher, unless there are enough. While there is one, new work wakes nobody.
@@ -208,11 +212,16 @@ impl<'a> WorkerLoop<'a> {
         self.idle_since.get_or_insert_with(|| last_end.unwrap_or_else(Stamp::now));
         lifecycle::notify_if_idle(engine);
         engine.blocked.end_nap();
-        if self.streak >= LONG_STREAK {
+        let released = engine.queue.capacity.released();
+        if released.since(std::mem::replace(&mut self.released_when_idle, released)) >= LONG_RUN {
             note_long_run();
         }
-        // `last_end` is known only after a task for which nobody was parked.
-        let pace = if last_end.is_some() && self.streak > 1 { Pace::Patient } else { Pace::Eager };
+        let pace = match last_end {
+            _ if self.has_woken_callers => Pace::Yielding,
+            // It is known only after a task for which nobody was parked.
+            Some(_) if self.streak > 1 => Pace::Patient,
+            _ => Pace::Eager,
+        };
         if self.begin_search() && spin_at(pace, || !engine.queue.is_empty()) {
             return false;
         }

@@ -28,6 +28,10 @@ impl<T> Mutex<T> {
         HELD.with(|held| held.set(held.get() + 1));
         MutexGuard(guard)
     }
+
+    pub(crate) fn lock_promptly(&self) -> MutexGuard<'_, T> {
+        self.lock()
+    }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
