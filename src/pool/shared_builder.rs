@@ -98,7 +98,7 @@ macro_rules! builder_methods {
             /// An error, a panic or dropping the worker unrun counts as a failed start. The submitter waits for `f`, and not
             /// for the new thread: its task is queued, and goes to whichever worker is ready first.
             ///
-            /// The queue has up to two more places for each thread that is starting. If a start fails and leaves no
+            /// The queue has up to two more places for each thread that the pool can have. If a start fails and leaves no
             /// worker, the pool retries, at intervals that grow to a second. Queued tasks end as
             /// [`Drained`](crate::JoinError::Drained) only if the thread that retries cannot start either, or if starts
             /// still fail after shutdown. The same holds with a [start hook](Self::on_worker_start).

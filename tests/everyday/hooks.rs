@@ -1,11 +1,11 @@
 //! `on_worker_start` and `on_worker_stop`.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use glasspool::{Queue, RunState, StartFailure};
+use glasspool::{Queue, RunState, StartFailure, WorkerThread};
 
 use crate::support::{GUARD, Gate, eventually, panic_quietly};
 use crate::{at_rest, fixed, mailbox, occupy, scheduled};
@@ -145,6 +145,30 @@ fn a_start_hook_holds_up_no_submitter_and_takes_no_place_in_the_queue() {
         gate.await_arrivals(3);
         gate.open();
         assert_eq!(Vec::from_iter(handles.into_iter().map(|handle| handle.join().unwrap())), vec![true; places]);
+    }
+}
+
+#[test]
+fn starts_that_keep_failing_late_do_not_stretch_the_queue() {
+    for (queue, capacity) in [(Queue::Bounded(3), 3), (Queue::Handoff, 0)] {
+        let (unrun, is_mended) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicBool::new(false)));
+        let (keep, works) = (unrun.clone(), is_mended.clone());
+        let factory = move |worker: WorkerThread| {
+            let (builder, mut keep) = (worker.builder(), keep.lock().unwrap());
+            if works.load(SeqCst) {
+                return builder.spawn(|| worker.run());
+            }
+            keep.push(worker);
+            builder.spawn(|| ())
+        };
+        let pool = fixed(1).queue(queue).thread_factory(factory).build().unwrap();
+        let take_unrun = || std::mem::take(&mut *unrun.lock().unwrap());
+        let fail_the_starts = || drop(take_unrun());
+        let handles = Vec::from_iter((0..20).filter_map(|_| (pool.submit(|| ()).ok(), fail_the_starts()).0));
+        is_mended.store(true, SeqCst);
+        fail_the_starts();
+        assert!((1..=capacity + 2).contains(&handles.len()), "{queue:?} took {} tasks", handles.len());
+        handles.into_iter().for_each(|handle| handle.join_timeout(GUARD).unwrap().unwrap());
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) enum Decision {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Attempt {
     pub(crate) spawn_failed: bool,
-    /// A thread is there for it, or is on its way, so it is queued whether there is room or not.
+    /// It has started a thread, so it may be queued even if the queue is full.
     pub(crate) has_thread: bool,
     /// How many of the queue's places it must leave to other tenants.
     pub(crate) kept_for_others: usize,
@@ -55,7 +55,7 @@ impl Decider<'_> {
         if !status.is_running() {
             return SHUT_DOWN;
         } else if attempt.has_thread {
-            return self.confirm(self.capacity.take_unlimited(), |_| 0, attempt);
+            return self.decide_with_thread(sizes, attempt);
         } else if attempt.spawn_failed && !status.has_live_worker() && extra == 0 && !self.spawner.is_pausing() {
             return NO_THREAD;
         } else if status.workers() < sizes.floor() && !attempt.spawn_failed {
@@ -78,6 +78,15 @@ impl Decider<'_> {
             None if sizes.is_handoff() => self.decide_handoff_again(sizes, attempt),
             None => FULL,
         }
+    }
+
+    /// Another task may have taken the place that its start added, so each thread is allowed two. There must be a bound,
+    /// since a start that fails late leaves its task in the queue, and lets the next task start a thread.
+    #[cold]
+    fn decide_with_thread(self, sizes: Sizes, attempt: Attempt) -> Decision {
+        let extra = if self.spawner.runs_user_code() { 2 * sizes.max() } else { UNBOUNDED };
+        let permit = self.capacity.take(self.limits.capacity().saturating_add(extra));
+        permit.map_or(FULL, |permit| self.confirm(permit, |_| 0, attempt))
     }
 
     #[inline(always)]
