@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 pub use self::shutdown::ShutdownError;
+use crate::clock::Stamp;
 use crate::config::ConfigError;
 use crate::engine::{Engine, PoolSpec, snapshot};
 use crate::health::Board;
@@ -223,8 +224,10 @@ impl Registry {
             }
         };
         let first_worked_in = Arc::new(OnceLock::new());
-        // The models have no monitor, whose thread would outlive each run.
+        // The models have their own clock, and no monitor, whose thread would outlive each run.
         if !cfg!(any(glasspool_loom, glasspool_shuttle)) {
+            // The first reading in a process calibrates the clock, which can take 200 ms. No submitter must wait for that.
+            Stamp::now();
             let first_worked_in = first_worked_in.clone();
             let listener = self.board().listener(&spec.name, "pool");
             spec.on_activity = Some(Box::new(move |engine| {
