@@ -13,8 +13,9 @@ use crate::snapshot::PoolId;
 
 const SHORTEST_ROUND: Duration = Duration::from_millis(250);
 pub(in crate::monitor) const LONGEST_ROUND: Duration = Duration::from_secs(2);
-/// With many pools or workers the rounds grow longer, so that the thread works for no more than one part in this many.
-const DUTY: u32 = 150;
+/// With many pools or workers the rounds grow longer, so that they take no more than one part in this many of the time.
+/// That is half of the monitor's 1% of a core. Stacks can need the rest as trouble begins.
+const DUTY: u32 = 200;
 /// Where in a round the workers of pools in trouble are sampled again. The gaps are uneven, so as not to keep step with
 /// tasks that sleep.
 const SAMPLES_AT: [f64; 3] = [0.229, 0.511, 0.763];
