@@ -1,5 +1,6 @@
 //! What a real pool says of its tenants, and of the tasks that it sheds.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Instant;
 
 use glasspool::FindingCode::{HeldBack, LoadSurged, SaturatedBlocked};
@@ -8,14 +9,23 @@ use glasspool::{Finding, FindingCode, Queue, ThreadPool};
 use crate::stage::{MS, assert_says, sized};
 use crate::support::{Gate, eventually};
 
-/// Calls `offer` every few milliseconds until a finding of that code says `words`.
+/// Calls `offer` every few milliseconds until a finding of that code says `words`. It does so on another thread, or the
+/// queue would drain during a slow diagnosis.
 #[track_caller]
-fn offer_until(pool: &ThreadPool, code: FindingCode, words: &str, offer: impl Fn()) -> Finding {
+fn offer_until(pool: &ThreadPool, code: FindingCode, words: &str, offer: impl Fn() + Send) -> Finding {
     let mut found = None;
-    eventually(&format!("{code} says {words:?}"), || {
-        (0..20).for_each(|_| (offer(), std::thread::sleep(5 * MS)).0);
-        found = pool.diagnose().into_iter().find(|finding| finding.code == code && finding.to_string().contains(words));
-        found.is_some()
+    std::thread::scope(|scope| {
+        let (_until_dropped, stop) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while stop.recv_timeout(5 * MS) == Err(RecvTimeoutError::Timeout) {
+                offer();
+            }
+        });
+        eventually(&format!("{code} says {words:?}"), || {
+            std::thread::sleep(100 * MS);
+            found = pool.diagnose().into_iter().find(|it| it.code == code && it.to_string().contains(words));
+            found.is_some()
+        });
     });
     found.unwrap()
 }
@@ -29,7 +39,7 @@ fn a_flood_is_put_down_to_its_tenant_whether_or_not_the_pool_sheds() {
     for sheds in [false, true] {
         let pool = sized(8, Queue::Bounded(1_000)).shed_load(sheds).build().unwrap();
         let finding = offer_until(&pool, LoadSurged, "Tenant \"acme\" asks for", || {
-            (0..10).for_each(|_| _ = pool.task("query").tenant("acme").execute(query));
+            (0..20).for_each(|_| _ = pool.task("query").tenant("acme").execute(query));
             _ = pool.task("query").tenant(fastrand::u32(..)).execute(query);
         });
         assert_eq!((&*finding.tenants[0].name, finding.suggested_threads), ("acme", None), "{finding}");

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use glasspool::Stats;
 
-/// How long a test waits for something that must happen. It only ever guards against a hang.
-pub const GUARD: Duration = Duration::from_secs(20);
+/// How long a test waits for something that must happen. It only ever guards against a hang. On a loaded machine, an
+/// unoptimised monitor can take over 20 s to read the symbols for its first finding.
+pub const GUARD: Duration = Duration::from_secs(60);
 
 /// Polls until `condition` holds, and fails the test if it never does.
 #[track_caller]
