@@ -95,7 +95,11 @@ impl Rounds {
         self.watched.retain(|_, pool| pool.tick(|watch| watch.tick(&mut self.limits)));
         // The length is smoothed, so that one slow round has little effect.
         let smoothed = (3 * self.length + DUTY * (self.sampling + used().saturating_sub(before))) / 4;
-        self.length = if self.is_empty() { SHORTEST_ROUND } else { smoothed.clamp(SHORTEST_ROUND, LONGEST_ROUND) };
+        self.length = smoothed.clamp(SHORTEST_ROUND, LONGEST_ROUND);
+        if self.is_empty() {
+            // A map that has been emptied still has a node.
+            (self.watched, self.length) = (BTreeMap::new(), SHORTEST_ROUND);
+        }
         // This paces itself. The first reading of a large program's symbols must not slow the rounds that follow.
         self.watched.values_mut().for_each(|pool| _ = pool.look(|watch| watch.read_stacks()));
     }
