@@ -28,6 +28,11 @@ fn is_parsing(stack: &Stack) -> bool {
     own_functions(stack).contains(&"parse_records")
 }
 
+/// The linker's jump to `memcpy` has no name and no unwind table, so a sample there rightly goes no further.
+fn is_in_a_stub(stack: &Stack) -> bool {
+    !stack.is_whole && matches!(&stack.frames[..], [only] if only.function.is_none())
+}
+
 /// Calls `watch` while a worker computes.
 fn while_computing(is_sampled: bool, between: fn(), watch: impl FnOnce(&ThreadPool)) {
     let stop: &AtomicBool = Box::leak(Box::default());
@@ -50,7 +55,7 @@ fn every_sample_of_a_loop_is_whole_and_has_only_calls_that_it_makes() {
         |pool| {
             await_stack(pool, is_parsing);
             for _ in 0..SAMPLES {
-                let stack = await_stack(pool, |_| true);
+                let stack = await_stack(pool, |stack| !is_in_a_stub(stack));
                 let mut calls = own_functions(&stack);
                 calls.retain(|name| name.starts_with("parse_"));
                 assert!(stack.is_whole && calls.pop() == Some("parse_records"), "{stack:#?}");
