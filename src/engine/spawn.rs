@@ -75,7 +75,7 @@ impl WorkerThread {
         let (engine, worker) = (self.0.engine.clone(), self.0.worker.clone());
         enter_thread(&engine, &worker);
         if let Err(error) = engine.spawner.run_start_hooks(&engine.guard) {
-            return fail(&engine, &worker, error);
+            return self.0.fail_late(error);
         }
         let events = join_set(&engine, &mut engine.workers.lock(), &worker, self.0.replaces.as_deref());
         // It holds the worker that this one replaces.
@@ -91,12 +91,19 @@ impl Start {
         let stage = &mut *self.stage.lock();
         std::mem::replace(stage, if matches!(stage, Stage::Running | Stage::Failed) { *stage } else { to })
     }
+
+    /// For a start that its requester takes for a success. A worker that it replaces leaves the set before their place is
+    /// given back, or the set could have one more than the maximum.
+    fn fail_late(&self, error: String) {
+        self.replaces.as_deref().inspect(|old| retire_replaced(&self.engine, old));
+        fail(&self.engine, &self.worker, error);
+    }
 }
 
 impl Drop for WorkerThread {
     fn drop(&mut self) {
         if self.0.advance(Stage::Failed) == Stage::Returned {
-            fail(&self.0.engine, &self.0.worker, DROPPED.to_owned());
+            self.0.fail_late(DROPPED.to_owned());
         }
     }
 }
@@ -150,8 +157,7 @@ pub(super) fn replace_worker(engine: &Engine, old: &Arc<Worker>) -> bool {
     let worker = new_worker(engine, StartReason::Replacement);
     engine.state.word.restart_worker();
     let Err(error) = start(engine, &worker, Some(old), &mut None) else {
-        let exited = record_exit(engine, &mut engine.workers.lock(), old, ExitReason::Panic, true);
-        engine.notify(exited);
+        retire_replaced(engine, old);
         return true;
     };
     engine.workers.lock().remove_starting(&worker);
@@ -159,6 +165,11 @@ pub(super) fn replace_worker(engine: &Engine, old: &Arc<Worker>) -> bool {
     engine.spawner.record_failure(&error);
     report_failure(engine, StartFailure::Spawn, Some(error));
     false
+}
+
+fn retire_replaced(engine: &Engine, old: &Worker) {
+    let exited = record_exit(engine, &mut engine.workers.lock(), old, ExitReason::Panic, true);
+    engine.notify(exited);
 }
 
 fn new_worker(engine: &Engine, why: StartReason) -> Arc<Worker> {
