@@ -12,7 +12,7 @@ use crate::round::Stage;
 
 static IS_TAKING: AtomicBool = AtomicBool::new(false);
 static TAKING: RwLock<()> = RwLock::new(());
-static WHOLE: AtomicUsize = AtomicUsize::new(0);
+static READ: AtomicUsize = AtomicUsize::new(0);
 
 /// Naming stacks is slow beside a round, so this does nothing for four times as long as it last took.
 pub fn take_if_due(Stage { pool, plan, .. }: &Stage) {
@@ -30,8 +30,9 @@ pub fn take_if_due(Stage { pool, plan, .. }: &Stage) {
     assert!(stacks.iter().map(|stack| stack.count).sum::<usize>() <= plan.most_threads);
     for stack in stacks.iter().filter(|stack| stack.is_whole) {
         assert!(stack.frames.iter().any(|frame| frame.origin == Origin::Pool), "not a worker's: {stack:#?}");
-        WHOLE.fetch_add(1, Relaxed);
     }
+    // Under AddressSanitizer none is whole.
+    READ.fetch_add(stacks.len(), Relaxed);
 }
 
 /// Tasks are too short to be read, so one that starts meanwhile waits or computes for a while, which may end midway.
@@ -53,5 +54,5 @@ pub fn linger() {
 /// Whether any has been read, where they can be.
 pub fn have_been_seen() -> bool {
     let can_be_read = cfg!(all(feature = "stacks", target_os = "linux", target_arch = "x86_64", target_env = "gnu"));
-    WHOLE.load(Relaxed) > 0 || !can_be_read
+    READ.load(Relaxed) > 0 || !can_be_read
 }
