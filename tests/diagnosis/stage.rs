@@ -60,7 +60,7 @@ pub fn assert_clears(pool: &ThreadPool) {
 pub struct Clients(Arc<AtomicBool>, Vec<JoinHandle<()>>);
 
 impl Clients {
-    pub fn start(count: usize, pool: &ThreadPool, step: fn(&ThreadPool)) -> Self {
+    pub fn start(count: usize, pool: &ThreadPool, step: impl Fn(&ThreadPool) + Copy + Send + 'static) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let client = |_| {
             let (stop, pool) = (stop.clone(), pool.clone());
