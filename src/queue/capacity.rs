@@ -56,7 +56,7 @@ impl Capacity {
         self.take_if(|next| {
             // A cache that seems to be ahead reads as a huge number, and is refreshed.
             has_room(next.since(Permit(seen.load(Acquire)))) || {
-                let (released, _) = self.workers_side();
+                let released = self.released();
                 seen.store(released.0, Release);
                 has_room(next.since(released).max(0))
             }
@@ -140,12 +140,12 @@ impl Capacity {
 
     /// True only if, at some moment during the call, nothing was queued.
     pub(crate) fn is_empty(&self) -> bool {
-        self.workers_side().0 == self.next_permit()
+        self.released() == self.next_permit()
     }
 
     /// How many tasks are queued. It errs low: there were at least this many at some moment.
     pub(crate) fn depth(&self) -> usize {
-        self.next_permit().since(self.workers_side().0).max(0) as usize
+        self.next_permit().since(self.released()).max(0) as usize
     }
 
     /// How many more tasks are pending than workers are free.
@@ -159,6 +159,7 @@ impl Capacity {
     }
 
     /// The count of releases so far, as a permit.
+    #[inline]
     pub(crate) fn released(&self) -> Permit {
         self.workers_side().0
     }
