@@ -31,8 +31,9 @@ pub fn take_if_due(Stage { pool, plan, .. }: &Stage) {
     for stack in stacks.iter().filter(|stack| stack.is_whole) {
         assert!(stack.frames.iter().any(|frame| frame.origin == Origin::Pool), "not a worker's: {stack:#?}");
     }
-    // Under AddressSanitizer none is whole.
-    READ.fetch_add(stacks.len(), Relaxed);
+    // Only under AddressSanitizer, where none is whole, does a short one count.
+    let is_sanitized = option_env!("RUSTFLAGS").is_some_and(|flags| flags.contains("sanitizer=address"));
+    READ.fetch_add(stacks.iter().filter(|stack| stack.is_whole || is_sanitized).count(), Relaxed);
 }
 
 /// Tasks are too short to be read, so one that starts meanwhile waits or computes for a while, which may end midway.
