@@ -26,7 +26,7 @@ pub(crate) struct Refused {
 #[inline(always)]
 pub(crate) fn capture_context(engine: &Engine, attachments: &mut Attachments) {
     if Context::is_wanted(&engine.propagators) {
-        attachments.set_context(Context::capture(&engine.propagators, &engine.guard));
+        Context::capture(&engine.propagators, &engine.guard, attachments);
     }
 }
 

@@ -40,7 +40,7 @@ pub(super) enum Counters<'a> {
 pub(super) fn record(
     engine: &Engine,
     counters: Counters<'_>,
-    (name, label): (NameId, Option<TaskLabel>),
+    (name, label): (NameId, Option<&TaskLabel>),
     ending: Ending,
 ) -> Option<PendingEvent> {
     match counters {
@@ -63,7 +63,7 @@ pub(super) fn record(
 fn record_other_end(
     engine: &Engine,
     is_on_caller: bool,
-    (name, label): (NameId, Option<TaskLabel>),
+    (name, label): (NameId, Option<&TaskLabel>),
     (outcome, message): (Outcome, Option<String>),
     (at, run_nanos): (Stamp, u64),
 ) -> PendingEvent {
@@ -75,7 +75,7 @@ fn record_other_end(
         true => EventKind::CallerRunFailed { task, outcome, run_time, message },
         false => EventKind::TaskFinished { task, outcome, run_time, message },
     };
-    engine.events.record_labelled(kind, label)
+    engine.events.record_labelled(kind, label.cloned())
 }
 
 /// Where a task was when it was withdrawn, which says what it must give up.

@@ -104,7 +104,7 @@ fn run_here(engine: &Engine, worker: &Worker, mut entry: Entry, turn: Turn) {
     if entry.expires_at() <= now || !entry.claim_to_run(&context) {
         return release::pass_over(engine, entry, Some(turn));
     }
-    let (label, wait_nanos) = (entry.attachments.label(), now.nanos_since(entry.stamp));
+    let (label, wait_nanos) = (entry.attachments.label().cloned(), now.nanos_since(entry.stamp));
     worker.counters.count_taken(entry.name(), entry.site);
     worker.counters.record_wait(wait_nanos);
     engine.queue.capacity.release();
@@ -151,12 +151,8 @@ impl Runner for InlineRun<'_> {
     fn starting(&mut self) -> Stamp {
         let Self { engine, name, wait_nanos, .. } = *self;
         if engine.events.has_listeners() {
-            engine.notify([engine.record_routine(
-                Routine::Started { wait_nanos },
-                name,
-                self.label.clone(),
-                engine.now(),
-            )]);
+            let step = Routine::Started { wait_nanos };
+            engine.notify([engine.record_routine(step, name, self.label.as_ref(), engine.now())]);
         }
         let start = engine.now();
         helper::begin_run(engine, self.context, (name, &self.label), self.timeout.after(start, 1).min(self.deadline));
@@ -165,7 +161,7 @@ impl Runner for InlineRun<'_> {
 
     fn ended(&mut self, ending: Ending) {
         self.ran = Some(Ran { at: ending.at, nanos: ending.run_nanos });
-        let task = (self.name, self.label.take());
+        let task = (self.name, self.label.as_ref());
         self.engine.notify(completion::record(self.engine, Counters::Inline(&self.worker.counters), task, ending));
     }
 }

@@ -171,7 +171,7 @@ impl Engine {
 
     /// Records a routine event, which happened `at` a moment ago. Runs no user code.
     #[inline(never)]
-    fn record_routine(&self, step: Routine, name: NameId, label: Option<TaskLabel>, at: Stamp) -> PendingEvent {
+    fn record_routine(&self, step: Routine, name: NameId, label: Option<&TaskLabel>, at: Stamp) -> PendingEvent {
         self.events.record_routine(step, self.names().get(name), label, at)
     }
 

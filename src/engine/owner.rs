@@ -50,11 +50,11 @@ impl Owner for Engine {
         }
     }
 
-    fn account_for(&self, CallerRun { name, site, mut label }: CallerRun, run: RunOnCaller<'_>) {
+    fn account_for(&self, CallerRun { name, site, label }: CallerRun, run: RunOnCaller<'_>) {
         let _held = self.counters.rare().callers.hold_this_thread(HeldBy::CallerRuns, name, site);
         let _call = PoolCall::CallerRuns.enter();
         run(&self.guard, &mut |ending| {
-            self.notify(completion::record(self, Counters::Caller, (name, label.take()), ending))
+            self.notify(completion::record(self, Counters::Caller, (name, label.as_ref()), ending))
         });
     }
 

@@ -22,7 +22,7 @@ pub(crate) fn report_missing_worker(engine: &Engine, reason: RejectReason) {
 pub(crate) struct Identity(NameId, Site, Option<TaskLabel>, Option<Tenant>);
 
 pub(crate) fn identify(entry: &Entry) -> Identity {
-    Identity(entry.name(), entry.site, entry.attachments.label(), entry.attachments.tenant().copied())
+    Identity(entry.name(), entry.site, entry.attachments.label().cloned(), entry.attachments.tenant().copied())
 }
 
 pub(crate) fn report(engine: &Engine, task: Identity, reason: RejectReason, action: RejectAction) {

@@ -114,7 +114,7 @@ pub(crate) fn queued_tasks(engine: &Engine, limit: usize) -> Vec<TaskInfo> {
 /// Like `queued_tasks`, for a thread that must run no user code. It leaves out scheduled tasks that are only just due.
 pub(crate) fn queued_tasks_quietly(engine: &Engine, limit: usize) -> Vec<TaskInfo> {
     let mut tasks = Vec::new();
-    let read = |its: &Attachments| (its.label(), its.tenant().copied());
+    let read = |its: &Attachments| (its.label().cloned(), its.tenant().copied());
     engine.queue.peek(limit, |it, _| tasks.push((it.stamp, it.name(), it.site, it.with_attachments(read))));
     tasks.order_by_key(|(stamp, ..)| *stamp);
     let now = engine.now();

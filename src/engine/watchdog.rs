@@ -9,6 +9,7 @@ use crate::clock::Stamp;
 use crate::event::EventKind;
 use crate::label::ResizeReason;
 use crate::sync::Deadline;
+use crate::task::Span;
 
 /// How often to look whether the runs that began before their name had a limit are over. They have no turn to pass on.
 const EARLIER_RUNS_CHECK: Duration = Duration::from_millis(10);
@@ -63,9 +64,7 @@ fn interrupt_overdue_runs(engine: &Engine, now: Stamp) -> Stamp {
         }));
     }
     for (event, span) in overdue {
-        let entered = span.and_then(|span| engine.guard.call(|| span.enter()));
-        engine.notify([event]);
-        engine.guard.discard(entered);
+        Span::within(span, &engine.guard, || engine.notify([event]));
     }
     earliest
 }

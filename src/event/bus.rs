@@ -103,12 +103,12 @@ impl EventBus {
         &self,
         step: Routine,
         task: &Arc<str>,
-        label: Option<Arc<str>>,
+        label: Option<&Arc<str>>,
         at: Stamp,
     ) -> PendingEvent {
         let mut envelope = step.envelope(&self.pool, task);
         let time = if self.clock.manual().is_some() { self.clock.wall() } else { wall_time_of_recent(at) };
-        (envelope.event.time, envelope.event.label) = (time, label);
+        (envelope.event.time, envelope.event.label) = (time, label.cloned());
         envelope.event.sequence = self.next_sequence();
         self.deliver(&envelope.event);
         PendingEvent(envelope)

@@ -5,9 +5,11 @@ use super::LANES;
 
 const PATIENCE: u8 = 16;
 
-/// How many times in a row each lane has been passed over while it had something waiting.
+/// How many times in a row each lane has been passed over while it had something waiting, in a byte each.
+///
+/// They are not an array: reading a word whose bytes have only just been written one by one stalls the CPU.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct PassedOver([u8; 4]);
+pub(super) struct PassedOver(pub(super) u32);
 
 impl PassedOver {
     /// The priority to serve among those that are waiting, if any is. Records the choice.
@@ -20,27 +22,21 @@ impl PassedOver {
 
     #[inline(always)]
     pub(super) fn overdue(self, is_waiting: [bool; LANES]) -> Option<usize> {
-        (1..LANES).find(|&lane| is_waiting[lane] && self.0[lane] >= PATIENCE)
+        (1..LANES).find(|&lane| is_waiting[lane] && self.count(lane) >= PATIENCE)
     }
 
     #[inline(always)]
     pub(super) fn record(&mut self, chosen: Option<usize>, is_waiting: [bool; LANES]) {
-        for (lane, count) in self.0.iter_mut().enumerate().take(LANES).skip(1) {
-            *count = if is_waiting[lane] && chosen != Some(lane) { count.saturating_add(1) } else { 0 };
-        }
+        let passed = (1..LANES).filter(|&lane| is_waiting[lane] && chosen != Some(lane));
+        self.0 = passed.map(|lane| u32::from(self.count(lane).saturating_add(1)) << (8 * lane)).sum();
     }
 
     pub(super) fn serve(&mut self, lane: usize) {
-        self.0[lane] = 0;
+        self.0 &= !(0xFF << (8 * lane));
     }
 
-    #[inline]
-    pub(super) fn from_bits(bits: u32) -> Self {
-        Self(bits.to_ne_bytes())
-    }
-
-    #[inline]
-    pub(super) fn to_bits(self) -> u32 {
-        u32::from_ne_bytes(self.0)
+    #[inline(always)]
+    fn count(self, lane: usize) -> u8 {
+        (self.0 >> (8 * lane)) as u8
     }
 }

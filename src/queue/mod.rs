@@ -179,11 +179,11 @@ impl TaskQueue {
     /// The priority that is due. Another worker may empty it first.
     #[inline(never)]
     fn choose_lane(&self) -> usize {
-        let before = PassedOver::from_bits(self.passed_over.load(Relaxed));
+        let before = PassedOver(self.passed_over.load(Relaxed));
         let mut after = before;
         let chosen = after.next(std::array::from_fn(|lane| !self.is_lane_empty(lane))).unwrap_or(NORMAL);
         if after != before {
-            self.passed_over.store(after.to_bits(), Relaxed);
+            self.passed_over.store(after.0, Relaxed);
         }
         chosen
     }

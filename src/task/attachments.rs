@@ -87,8 +87,8 @@ impl Attachments {
     }
 
     #[inline]
-    pub(crate) fn label(&self) -> Option<TaskLabel> {
-        self.options()?.label.clone()
+    pub(crate) fn label(&self) -> Option<&TaskLabel> {
+        self.options()?.label.as_ref()
     }
 
     #[inline]
@@ -140,7 +140,7 @@ impl Attachments {
         copy
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_context(&mut self, context: Context) {
         match context {
             Context::None => {}
@@ -156,7 +156,7 @@ impl Attachments {
     }
 
     /// Drops the rest, which runs no user code.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn into_context(self) -> Context {
         match self.0.filter(|value| !is_key_or_tenant(value)).map(Erased::downcast::<Extras>) {
             Some(Ok(extras)) => extras.context,

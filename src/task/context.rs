@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Attachments;
 use super::span::Span;
 use crate::callback::PanicGuard;
 use crate::raw::Erased;
@@ -60,15 +61,22 @@ impl Context {
         Span::is_possible() || !propagators.is_empty()
     }
 
-    #[inline]
-    pub(crate) fn capture(propagators: &[ContextPropagator], guard: &PanicGuard) -> Self {
+    /// Leaves it in `into`. Returning it would copy words that have only just been written, which stalls the CPU.
+    #[inline(never)]
+    pub(crate) fn capture(propagators: &[ContextPropagator], guard: &PanicGuard, into: &mut Attachments) {
         let span = Span::is_possible().then(|| guard.call(Span::current).flatten()).flatten();
         let capture = |propagator: &ContextPropagator| guard.call(|| propagator.0.capture());
         match (span, propagators) {
-            (None, []) => Self::None,
-            (Some(span), []) => span.pack().map_or_else(Self::of_span, Self::Sole),
-            (None, [only]) => capture(only).map_or(Self::None, Self::Sole),
-            (span, all) => Self::Several(span, all.iter().filter_map(|p| capture(p).map(|v| (p.clone(), v))).collect()),
+            (None, []) => {}
+            (Some(span), []) => match span.pack() {
+                Ok(packed) => into.set_context(Self::Sole(packed)),
+                Err(span) => into.set_context(Self::of_span(span)),
+            },
+            (None, [only]) => capture(only).into_iter().for_each(|value| into.set_context(Self::Sole(value))),
+            (span, all) => {
+                let values = all.iter().filter_map(|each| capture(each).map(|value| (each.clone(), value)));
+                into.set_context(Self::Several(span, values.collect()));
+            }
         }
     }
 
@@ -102,13 +110,14 @@ impl Context {
             // It may have come from a pool that is gone.
             guard.discard(propagator);
         }
-        match self.unpacked() {
+        match self {
             Self::None => inner(),
-            Self::Sole(value) => propagators[0].0.within(value, guard, &mut inner),
+            Self::Sole(value) => match Span::unpack(value) {
+                Ok(span) => Span::within(Some(span), guard, inner),
+                Err(value) => propagators[0].0.within(value, guard, &mut inner),
+            },
             Self::Several(span, values) => {
-                let entered = span.and_then(|span| guard.call(|| span.enter()));
-                nest(&mut values.into_iter(), guard, &mut inner);
-                guard.discard(entered);
+                Span::within(span, guard, || nest(&mut values.into_iter(), guard, &mut inner));
             }
         }
     }
@@ -120,13 +129,13 @@ impl Context {
             Self::Several(span, values) => (span, Self::Several(None, values)),
             other => (None, other),
         };
-        let entered = span.and_then(|span| guard.call(|| span.enter()));
-        first();
-        match rest {
-            Self::None => {}
-            Self::Sole(value) => guard.discard(value),
-            Self::Several(_, values) => values.into_iter().rev().for_each(|value| guard.discard(value)),
-        }
-        guard.discard(entered);
+        Span::within(span, guard, || {
+            first();
+            match rest {
+                Self::None => {}
+                Self::Sole(value) => guard.discard(value),
+                Self::Several(_, values) => values.into_iter().rev().for_each(|value| guard.discard(value)),
+            }
+        });
     }
 }

@@ -124,7 +124,7 @@ impl Task {
     ) {
         let parts = &mut *self.0;
         let (owner, guard, mut ran) = (parts.origin.upgrade(), PanicGuard::default(), None);
-        let task = CallerRun { name: parts.tag.name(), site: parts.site, label: parts.attachments.label() };
+        let task = CallerRun { name: parts.tag.name(), site: parts.site, label: parts.attachments.label().cloned() };
         let run_context = RunContext::nested(owner.as_ref().map(|owner| owner.id()));
         let mut body = parts.body.take().expect("only consuming a task takes its body");
         let (clock, mut time) = (owner.as_ref().map(|owner| owner.clock().clone()).unwrap_or_default(), None);

@@ -2,12 +2,26 @@
 
 pub(crate) use imp::Span;
 
+use crate::callback::PanicGuard;
+
+impl Span {
+    /// Calls `inner` once, inside the span if there is one, and then closes the span.
+    #[inline]
+    pub(crate) fn within(span: Option<Self>, guard: &PanicGuard, inner: impl FnOnce()) {
+        let entered = span.and_then(|span| guard.call(|| span.enter()));
+        inner();
+        guard.discard(entered);
+    }
+}
+
 #[cfg(feature = "tracing")]
 mod imp {
     use std::ptr;
     use std::sync::OnceLock;
 
+    use tracing::dispatcher::DefaultGuard;
     use tracing::level_filters::LevelFilter;
+    use tracing::span::EnteredSpan;
     use tracing::subscriber::NoSubscriber;
     use tracing::{Dispatch, Id, dispatcher};
 
@@ -16,8 +30,8 @@ mod imp {
     pub(crate) enum Span {
         /// Its id is enough, and fits in a queued task. An allocation for it would cost more than the rest of the task.
         Global(GlobalSpan),
-        /// Of any subscriber.
-        Any(tracing::Span),
+        /// Of any subscriber. The box keeps the other kind small enough to pass in registers.
+        Any(Box<tracing::Span>),
     }
 
     impl Span {
@@ -26,13 +40,14 @@ mod imp {
             LevelFilter::current() != LevelFilter::OFF
         }
 
+        #[inline]
         pub(crate) fn current() -> Option<Self> {
             let of_global = dispatcher::get_default(|default| {
                 is_global(default).then(|| default.current_span().id().map(|id| GlobalSpan(default.clone_span(id))))
             });
             match of_global {
                 Some(span) => span.map(Self::Global),
-                None => Some(tracing::Span::current()).filter(|span| !span.is_disabled()).map(Self::Any),
+                None => Some(tracing::Span::current()).filter(|span| !span.is_disabled()).map(Box::new).map(Self::Any),
             }
         }
 
@@ -52,21 +67,32 @@ mod imp {
         ///
         /// A span means nothing to another subscriber, so the span's own must be this thread's default. But while any
         /// thread has set a default, every thread in the process leaves `tracing`'s fast path, so it is set only if needed.
-        pub(crate) fn enter(self) -> impl Sized {
+        #[inline]
+        pub(super) fn enter(self) -> impl Sized {
             match self {
                 Self::Global(span) => {
-                    let default = (!dispatcher::get_default(is_global)).then(|| dispatcher::set_default(global()));
+                    let default = (!dispatcher::get_default(is_global)).then(use_global);
                     global().enter(&span.0);
-                    (Some(EnteredGlobal(span)), None, default)
+                    (Some(EnteredGlobal(span)), default)
                 }
-                Self::Any(span) => {
-                    let span = span.entered();
-                    let set_default = || span.with_subscriber(|(_, own)| dispatcher::set_default(own));
-                    let default = (!is_current_in_default(&span)).then(set_default).flatten();
-                    (None, Some(span), default)
-                }
+                Self::Any(span) => (None, Some(enter_any(*span))),
             }
         }
+    }
+
+    /// What to undo on leaving a span whose subscriber may not be the thread's default, in that order.
+    type Guards = Box<(Option<EnteredSpan>, Option<DefaultGuard>)>;
+
+    #[cold]
+    fn use_global() -> Guards {
+        Box::new((None, Some(dispatcher::set_default(global()))))
+    }
+
+    fn enter_any(span: tracing::Span) -> Guards {
+        let span = span.entered();
+        let set_default = || span.with_subscriber(|(_, own)| dispatcher::set_default(own));
+        let default = (!is_current_in_default(&span)).then(set_default).flatten();
+        Box::new((Some(span), default))
     }
 
     /// Subscribers cannot be compared, so this asks the thread's default whether it has just seen the span entered.
@@ -82,6 +108,7 @@ mod imp {
     static GLOBAL: OnceLock<(usize, Dispatch)> = OnceLock::new();
 
     /// For the subscriber that `get_default` is lending. It may say no of the global one, and never says yes of another.
+    #[inline]
     fn is_global(default: &Dispatch) -> bool {
         let address = ptr::from_ref(default).addr();
         // A thread's own default is lent only once at a time, so one that a nested call gets too is the global one.
@@ -92,6 +119,7 @@ mod imp {
         global.is_some_and(|global| global.0 == address)
     }
 
+    #[inline]
     fn global() -> &'static Dispatch {
         &GLOBAL.get().expect("one of its spans was captured").1
     }
@@ -137,7 +165,7 @@ mod imp {
             Err(value)
         }
 
-        pub(crate) fn enter(self) -> impl Sized {
+        pub(super) fn enter(self) -> impl Sized {
             self
         }
     }

@@ -232,12 +232,8 @@ impl Runner for Run<'_, '_> {
         let (engine, worker, wait_nanos) = (self.worker.engine, self.worker.worker, self.wait_nanos);
         let has_listeners = engine.events.has_listeners();
         if has_listeners {
-            engine.notify([engine.record_routine(
-                Routine::Started { wait_nanos },
-                self.name,
-                self.label.clone(),
-                self.start,
-            )]);
+            let step = Routine::Started { wait_nanos };
+            engine.notify([engine.record_routine(step, self.name, self.label.as_ref(), self.start)]);
         }
         if self.is_delayed || has_listeners {
             self.start = engine.now();
@@ -259,7 +255,7 @@ impl Runner for Run<'_, '_> {
             self.worker.last_end = Some(ending.at);
         }
         if let Some(event) =
-            completion::record(engine, Counters::Worker(&worker.counters), (self.name, self.label.take()), ending)
+            completion::record(engine, Counters::Worker(&worker.counters), (self.name, self.label.as_ref()), ending)
         {
             self.worker.last_end = None;
             engine.notify([event]);
