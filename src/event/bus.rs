@@ -5,11 +5,12 @@
 //! comes later, outside any lock.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::recorder::Recorder;
 use super::routine::{self, Routine};
+use super::sequence::{Counter, Sequence};
 use super::subscription::Mailbox;
 use super::{Event, EventKind, Events, RecordedEvent};
 use crate::callback::{Hook, PanicGuard, PoolId};
@@ -25,6 +26,7 @@ pub(crate) struct EventBus {
     pool: Arc<str>,
     id: PoolId,
     clock: Clock,
+    counter: Counter,
     observers: Vec<Observer>,
     has_listeners: AtomicBool,
     has_subscribers: AtomicBool,
@@ -34,7 +36,6 @@ pub(crate) struct EventBus {
 /// What events write to, away from what every task reads.
 #[derive(Default)]
 struct Written {
-    sequence: AtomicU64,
     dropped: AtomicU64,
     subscribers: Mutex<Subscribers>,
     recorder: Mutex<Recorder>,
@@ -71,6 +72,7 @@ impl EventBus {
             pool,
             id,
             clock,
+            counter: Counter::default(),
             observers,
             has_listeners,
             has_subscribers: false.into(),
@@ -91,7 +93,7 @@ impl EventBus {
     /// For an event about one task.
     pub(crate) fn record_labelled(&self, kind: EventKind, label: Option<Arc<str>>) -> PendingEvent {
         let (pool, time) = (self.pool.clone(), self.clock.wall());
-        let event = Event { pool, sequence: self.next_sequence(), time, label, kind };
+        let event = Event { pool, sequence: Sequence::next(&self.counter), time, label, kind };
         let is_news = Recorder::wants(&event.kind) && self.written.recorder.lock().record(&event, self.clock.now());
         self.deliver(&event);
         PendingEvent(Box::new(Envelope { event, source: if is_news { Source::News } else { Source::Other } }))
@@ -109,14 +111,13 @@ impl EventBus {
         let mut envelope = step.envelope(&self.pool, task);
         let time = if self.clock.manual().is_some() { self.clock.wall() } else { wall_time_of_recent(at) };
         (envelope.event.time, envelope.event.label) = (time, label.cloned());
-        envelope.event.sequence = self.next_sequence();
+        // A worker may start a task before its acceptance has been heard. Its start and its end are heard at once.
+        match step {
+            Routine::Accepted => envelope.event.sequence = Sequence::next(&self.counter),
+            Routine::Started { .. } | Routine::Succeeded { .. } => envelope.event.sequence.defer(&self.counter),
+        }
         self.deliver(&envelope.event);
         PendingEvent(envelope)
-    }
-
-    #[inline]
-    fn next_sequence(&self) -> u64 {
-        self.written.sequence.fetch_add(1, AcqRel)
     }
 
     #[inline]

@@ -6,6 +6,7 @@ mod kind;
 mod log;
 mod recorder;
 mod routine;
+mod sequence;
 mod subscription;
 
 use std::fmt;
@@ -16,6 +17,7 @@ pub(crate) use bus::{EventBus, Observer, PendingEvent};
 pub use kind::EventKind;
 pub use recorder::RecordedEvent;
 pub(crate) use routine::Routine;
+use sequence::Sequence;
 pub use subscription::Events;
 
 /// One transition in a pool. It prints as one line.
@@ -40,7 +42,7 @@ pub use subscription::Events;
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Event {
     pool: Arc<str>,
-    sequence: u64,
+    sequence: Sequence,
     #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::timestamp"))]
     time: SystemTime,
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
@@ -58,7 +60,7 @@ impl Event {
     /// A number that is unique in the pool. It rises along the life of one task, of one worker, and of the pool's
     /// state, even where the events reach an observer out of order on different threads.
     pub fn sequence(&self) -> u64 {
-        self.sequence
+        self.sequence.get()
     }
 
     /// When it happened.
@@ -79,7 +81,7 @@ impl Event {
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{} #{}] {}", self.pool, self.sequence, self.kind)?;
+        write!(f, "[{} #{}] {}", self.pool, self.sequence(), self.kind)?;
         self.label.iter().try_for_each(|label| write!(f, ", label {label:?}"))
     }
 }

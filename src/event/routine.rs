@@ -69,7 +69,7 @@ impl Routine {
                 EventKind::TaskFinished { task, outcome: Outcome::Succeeded, run_time: zero, message: None }
             }
         };
-        let event = Event { pool: pool.clone(), sequence: 0, time: SystemTime::UNIX_EPOCH, label: None, kind };
+        let event = Event { pool: pool.clone(), sequence: 0.into(), time: SystemTime::UNIX_EPOCH, label: None, kind };
         Box::new(Envelope { event, source: Source::Routine(self.slot()) })
     }
 }

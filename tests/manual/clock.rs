@@ -126,3 +126,21 @@ fn two_pools_keep_their_own_clocks_and_a_real_pool_the_real_one() {
     nested.unwrap().join().unwrap();
     assert_eq!((first.elapsed(), second.elapsed()), (SECOND, HOUR));
 }
+
+#[test]
+fn pools_that_run_on_one_thread_number_their_own_events() {
+    let pools = [(); 2].map(|()| {
+        let numbers = Log::default();
+        let own = numbers.clone();
+        let builder = ThreadPool::fixed("p", 1).observer(move |event| own.push([event.sequence(), event.sequence()]));
+        (builder.build_manual().unwrap(), numbers)
+    });
+    for ((pool, driver), _) in pools.iter().cycle().take(6) {
+        pool.execute(|| ()).unwrap();
+        assert!(driver.run_one());
+    }
+    for (_, numbers) in &pools {
+        let numbers = numbers.take();
+        assert!(numbers.len() >= 9 && (0..).zip(&numbers).all(|(next, read)| *read == [next; 2]), "{numbers:?}");
+    }
+}
