@@ -64,12 +64,13 @@ fn record_other_end(
     engine: &Engine,
     is_on_caller: bool,
     (name, label): (NameId, Option<&TaskLabel>),
-    (outcome, message): (Outcome, Option<String>),
+    (outcome, message): (Outcome, Option<Box<str>>),
     (at, run_nanos): (Stamp, u64),
 ) -> PendingEvent {
     if let Some(message) = &message {
         engine.counters.rare().failures.record(name, message, at);
     }
+    let message = message.map(String::from);
     let (task, run_time) = (engine.names().label(name), Duration::from_nanos(run_nanos));
     let kind = match is_on_caller {
         true => EventKind::CallerRunFailed { task, outcome, run_time, message },

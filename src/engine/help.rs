@@ -120,7 +120,7 @@ fn run_here(engine: &Engine, worker: &Worker, mut entry: Entry, turn: Turn) {
         deadline: entry.attachments.deadline(),
         ran: None,
     };
-    let (entered, its) = (context.enter(), (&mut entry.attachments, &engine.propagators[..]));
+    let (entered, its) = (context.enter(), (Some(&mut entry.attachments), &engine.propagators[..]));
     let (outcome, panic) = task::run(&mut entry.body, its, &context, &engine.guard, runner);
     drop(entered);
     release::pass_on(engine, turn, runner.ran);

@@ -39,8 +39,8 @@ pub(super) struct Lane {
     full: SegQueue<Chunk>,
     /// How many chunks are wholly in `full`. A pop that met a push in progress would spin until that thread ran again.
     full_count: AtomicU64,
-    tail: CachePadded<End<Chunk>>,
-    spare: CachePadded<BriefLock<[Entries; SPARE_CHUNKS]>>,
+    tail: CachePadded<End<Chunk<Vec<Entry>>>>,
+    spare: CachePadded<BriefLock<[Vec<Entry>; SPARE_CHUNKS]>>,
 }
 
 #[derive(Default)]
@@ -50,16 +50,16 @@ struct End<T> {
     has_entries: AtomicBool,
 }
 
-struct Chunk {
-    entries: Entries,
+struct Chunk<E = Entries> {
+    entries: E,
     number: u64,
     /// No later than the next [`Entry::next_look`] of any of them.
     look_at: Stamp,
 }
 
-impl Default for Chunk {
+impl<E: Default> Default for Chunk<E> {
     fn default() -> Self {
-        Self { entries: Entries::new(), number: 0, look_at: Stamp::NEVER }
+        Self { entries: E::default(), number: 0, look_at: Stamp::NEVER }
     }
 }
 
@@ -93,28 +93,29 @@ impl Head {
 }
 
 impl Lane {
-    /// Apart from its callers, so that the compiler has room to copy the entry straight into its place.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn push(&self, offered: &mut Offered) {
-        let mut tail = self.tail.state.lock_promptly();
         let look_at = offered.entry().first_look();
-        // A loop, which shows the compiler that the push cannot grow the chunk.
-        while tail.entries.len() >= CHUNK || tail.entries.len() == tail.entries.capacity() {
+        let mut tail = self.tail.state.lock_promptly();
+        if tail.entries.len() == tail.entries.capacity() {
             self.begin_chunk(&mut tail);
         }
+        let len = tail.entries.len();
+        // Unlike `push`, this makes room before it takes the entry, and so copies it only once.
+        tail.entries.extend(std::iter::once_with(|| offered.take()));
         tail.look_at = tail.look_at.min(look_at);
-        tail.entries.push_back(offered.take());
         self.tail.has_entries.store(true, Release);
-        // A worker read these lines last, and the next atomic update would wait for each.
-        let last = tail.entries.back().filter(|_| tail.entries.len() + WRITE_AHEAD <= CHUNK);
-        last.inspect(|&last| prefetch_for_writing(std::ptr::from_ref(last).wrapping_add(WRITE_AHEAD)));
+        if len + WRITE_AHEAD < CHUNK {
+            // A worker read these lines last, and the next atomic update would wait for each.
+            prefetch_for_writing(tail.entries.as_ptr().wrapping_add(len + WRITE_AHEAD));
+        }
     }
 
     #[cold]
-    fn begin_chunk(&self, tail: &mut Chunk) {
+    fn begin_chunk(&self, tail: &mut Chunk<Vec<Entry>>) {
         let spare = self.spare.lock().iter_mut().map(std::mem::take).find(|spare| spare.capacity() > 0);
-        let full = replace_tail(tail, spare.unwrap_or_else(|| Entries::with_capacity(CHUNK)));
-        prefetch_for_writing(tail.entries.as_slices().0.as_ptr().cast::<[Entry; WRITE_AHEAD]>());
+        let full = replace_tail(tail, spare.unwrap_or_else(|| Vec::with_capacity(CHUNK)));
+        prefetch_for_writing(tail.entries.as_ptr().cast::<[Entry; WRITE_AHEAD]>());
         if !full.entries.is_empty() {
             self.full.push(full);
             self.full_count.fetch_add(1, Release);
@@ -128,13 +129,11 @@ impl Lane {
         if head.first.entries.is_empty() {
             self.refill(&mut head);
         }
-        if !head.first.entries.front().is_some_and(may_take) {
-            return None;
-        }
+        let first = head.first.entries.front().filter(|first| may_take(first))?;
+        prefetch_for_reading(std::ptr::from_ref(first).wrapping_add(READ_AHEAD));
         if head.first.entries.len() == 1 && head.later.is_empty() {
             self.head.has_entries.store(false, Release);
         }
-        head.first.entries.get(READ_AHEAD).inspect(|&later| prefetch_for_reading(later));
         head.first.entries.pop_front()
     }
 
@@ -144,12 +143,10 @@ impl Lane {
 
     #[inline(never)]
     fn refill(&self, head: &mut Head) {
-        let emptied = &mut std::mem::take(&mut head.first.entries);
-        // So that it fills from its start again, where `begin_chunk` prefetches.
-        emptied.clear();
+        let emptied = &mut Vec::from(std::mem::take(&mut head.first.entries));
         match head.unfile(0).or_else(|| self.take_next(emptied)) {
             Some(next) => head.first = next,
-            None => return std::mem::swap(&mut head.first.entries, emptied),
+            None => return head.first.entries = std::mem::take(emptied).into(),
         }
         let mut spares = (emptied.capacity() >= CHUNK).then(|| self.spare.lock());
         if let Some(place) = spares.iter_mut().flat_map(|spares| spares.iter_mut()).find(|spare| spare.capacity() == 0)
@@ -159,7 +156,7 @@ impl Lane {
     }
 
     /// Under the head's lock: the oldest chunk that has not been loaded. If that is the tail, `empty` takes its place.
-    fn take_next(&self, empty: &mut Entries) -> Option<Chunk> {
+    fn take_next(&self, empty: &mut Vec<Entry>) -> Option<Chunk> {
         if !self.tail.has_entries.load(Acquire) {
             return None;
         }
@@ -209,7 +206,7 @@ impl Lane {
             edit(&mut head.first);
             head.first.number
         } else {
-            let mut chunk = head.unfile(from).or_else(|| self.take_next(&mut Entries::new()))?;
+            let mut chunk = head.unfile(from).or_else(|| self.take_next(&mut Vec::new()))?;
             edit(&mut chunk);
             if chunk.entries.len() * 4 <= chunk.entries.capacity() {
                 chunk.entries.shrink_to_fit();
@@ -249,6 +246,8 @@ impl Lane {
     }
 }
 
-fn replace_tail(tail: &mut Chunk, entries: Entries) -> Chunk {
-    std::mem::replace(tail, Chunk { entries, number: tail.number + 1, look_at: Stamp::NEVER })
+fn replace_tail(tail: &mut Chunk<Vec<Entry>>, entries: Vec<Entry>) -> Chunk {
+    let Chunk { entries, number, look_at } =
+        std::mem::replace(tail, Chunk { entries, number: tail.number + 1, look_at: Stamp::NEVER });
+    Chunk { entries: entries.into(), number, look_at }
 }

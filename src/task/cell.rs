@@ -86,7 +86,7 @@ impl<F: FnOnce() -> S + Send + 'static, S: Send + 'static, U: Send + Sync> Track
         &self.control
     }
 
-    fn run(&self) -> Result<(), Crash> {
+    fn run(&self) -> Result<(), Box<Crash>> {
         let (result, verdict) = split_result(catch(self.swap_closure(Stage::Empty)));
         self.swap(Stage::Done(result));
         verdict
@@ -108,11 +108,11 @@ impl<F: FnOnce() -> S + Send + 'static, S: Send + 'static, U: Send + Sync> Track
 
 /// What a run leaves for its handle, and what it tells its worker.
 #[inline]
-fn split_result<S>(result: Result<S, Payload>) -> (Result<S, JoinError>, Result<(), Crash>) {
+fn split_result<S>(result: Result<S, Payload>) -> (Result<S, JoinError>, Result<(), Box<Crash>>) {
     match result.map_err(Panic::new) {
         Ok(value) => (Ok(value), Ok(())),
         Err(panic) => {
-            let crash = Crash::contained(&panic);
+            let crash = Crash::contained(panic.message());
             (Err(JoinError::Panicked(panic)), Err(crash))
         }
     }
@@ -157,9 +157,9 @@ impl Tracked for ClosureCell {
         &self.control
     }
 
-    fn run(&self) -> Result<(), Crash> {
+    fn run(&self) -> Result<(), Box<Crash>> {
         let closure = self.closure.lock().take().expect("a task is claimed once");
-        catch(|| closure.run()).map_err(Crash::Fatal)
+        catch(|| closure.run()).map_err(Crash::fatal)
     }
 
     fn take_closure(&self, _: DropReason) -> Option<Closure> {

@@ -14,7 +14,7 @@
 
 use std::sync::Arc;
 
-use super::{Attachments, Interrupter, Panic, Place, RunContext, TimerKey, WorkerId};
+use super::{Attachments, Interrupter, Place, RunContext, TimerKey, WorkerId};
 use crate::callback::{PanicGuard, Payload, PoolId};
 use crate::label::Outcome;
 use crate::raw::Closure;
@@ -25,7 +25,7 @@ pub(crate) trait Tracked: Send + Sync {
     fn control(&self) -> &Control;
 
     /// Runs the closure and keeps its result unpublished. Only after winning `start`.
-    fn run(&self) -> Result<(), Crash>;
+    fn run(&self) -> Result<(), Box<Crash>>;
 
     /// Drops the result of `run`, which no handle waits for.
     fn drop_result(&self) {}
@@ -51,18 +51,23 @@ pub(crate) enum Took {
     AnyTime,
 }
 
-/// A panic in a task.
+/// A panic in a task. It is passed in a box, so that a run that ends well returns in a register.
 pub(crate) enum Crash {
     /// The payload went to a handle. This is its message.
-    Contained(String),
+    Contained(Box<str>),
     /// The task has no handle, so the panic ends its worker, or goes on in the caller that ran it.
     Fatal(Payload),
 }
 
 impl Crash {
     #[cold]
-    pub(super) fn contained(panic: &Panic) -> Self {
-        Self::Contained(panic.message().to_owned())
+    pub(crate) fn contained(message: &str) -> Box<Self> {
+        Box::new(Self::Contained(message.into()))
+    }
+
+    #[cold]
+    pub(super) fn fatal(payload: Payload) -> Box<Self> {
+        Box::new(Self::Fatal(payload))
     }
 }
 

@@ -137,7 +137,7 @@ impl Task {
                 let (_entered, context) = (run_context.enter(), &mut Attachments::default());
                 context.set_context(std::mem::take(&mut parts.context));
                 ran = Some(with_stack_room(|| {
-                    run(&mut body, (context, &[]), &run_context, guard, &mut Caller(count, &clock))
+                    run(&mut body, (Some(context), &[]), &run_context, guard, &mut Caller(count, &clock))
                 }));
             }
         };

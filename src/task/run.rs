@@ -15,7 +15,7 @@ pub(crate) struct Ending {
     pub(crate) at: Stamp,
     pub(crate) run_nanos: u64,
     /// The message of its panic or failure.
-    pub(crate) message: Option<String>,
+    pub(crate) message: Option<Box<str>>,
     /// Whether it ran for a caller who had given up waiting.
     pub(crate) was_abandoned: bool,
     /// Whether its panic has no handle to go to.
@@ -47,14 +47,14 @@ pub(crate) trait Runner {
 #[inline(always)]
 pub(crate) fn run(
     body: &mut Body,
-    (attachments, propagators): (&mut Attachments, &[ContextPropagator]),
+    (attachments, propagators): (Option<&mut Attachments>, &[ContextPropagator]),
     run_context: &RunContext,
     guard: &PanicGuard,
     runner: &mut impl Runner,
 ) -> (Outcome, Option<Payload>) {
-    if !attachments.has_context() {
+    let Some(attachments) = attachments.filter(|attachments| attachments.has_context()) else {
         return run_closure(body, false, run_context, guard, runner);
-    }
+    };
     let mut ran = (Outcome::Succeeded, None);
     let context = std::mem::take(attachments).into_context();
     context.within(propagators, guard, || ran = run_closure(body, true, run_context, guard, runner));
@@ -72,14 +72,14 @@ fn run_closure(
     let start = runner.starting();
     context.begin_run();
     let (verdict, task) = match body {
-        Body::Plain(closure) => (catch(|| closure.run_in_place()).map_err(Crash::Fatal), None),
+        Body::Plain(closure) => (catch(|| closure.run_in_place()).map_err(Crash::fatal), None),
         Body::Tracked(task) => (task.run(), Some(&**task)),
     };
     let (mut outcome, mut message) = context.end_run(guard);
     let at = runner.now();
     let mut panic = None;
     if let Err(crash) = verdict {
-        (outcome, (message, panic)) = (Outcome::Panicked, describe(crash));
+        (outcome, (message, panic)) = (Outcome::Panicked, describe(*crash));
     }
     let interest = task.map_or(Interest::Wanted, |task| task.control().interest());
     runner.ended(Ending {
@@ -98,10 +98,10 @@ fn run_closure(
 }
 
 #[cold]
-fn describe(crash: Crash) -> (Option<String>, Option<Payload>) {
+fn describe(crash: Crash) -> (Option<Box<str>>, Option<Payload>) {
     match crash {
         Crash::Contained(message) => (Some(message), None),
-        Crash::Fatal(payload) => (Some(panic_message(&payload).to_owned()), Some(payload)),
+        Crash::Fatal(payload) => (Some(panic_message(&payload).into()), Some(payload)),
     }
 }
 

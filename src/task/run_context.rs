@@ -180,7 +180,7 @@ impl RunContext {
 
     /// The outcome of the run, supposing that it did not panic, and the message if it failed.
     #[inline]
-    pub(super) fn end_run(&self, guard: &PanicGuard) -> (Outcome, Option<String>) {
+    pub(super) fn end_run(&self, guard: &PanicGuard) -> (Outcome, Option<Box<str>>) {
         self.deadline.clear();
         let is_interrupted = self.is_interrupted();
         self.run.store(self.run.load(Relaxed) + 1, Relaxed);
@@ -192,11 +192,11 @@ impl RunContext {
 
     /// Gives the message of a failure.
     #[inline(never)]
-    fn clear_notes(&self, guard: &PanicGuard) -> Option<String> {
+    fn clear_notes(&self, guard: &PanicGuard) -> Option<Box<str>> {
         self.has_notes.store(false, Relaxed);
         let Notes { span, failure, .. } = std::mem::take(&mut *self.notes.lock());
         guard.discard(span);
-        failure
+        failure.map(Into::into)
     }
 
     fn note(&self, write: impl FnOnce(&mut Notes)) {

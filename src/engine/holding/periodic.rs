@@ -253,12 +253,12 @@ impl Tracked for Run {
         &self.control
     }
 
-    fn run(&self) -> Result<(), Crash> {
+    fn run(&self) -> Result<(), Box<Crash>> {
         let mut work = self.job.state.lock().work.take().expect("a job keeps its closure while it has a run");
         let verdict = catch(&mut work.closure).map_err(|payload| {
             let message = panic_message(&payload).to_owned();
             self.job.engine.guard.discard(payload);
-            Crash::Contained(message)
+            Crash::contained(&message)
         });
         let mut state = self.job.state.lock();
         state.work = Some(work);

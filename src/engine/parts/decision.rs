@@ -75,7 +75,7 @@ impl Decider<'_> {
             Some(permit) => self.confirm(permit, Sizes::for_backlog, attempt),
             None if can_grow => Decision::Start(StartReason::Overflow, sizes.max()),
             None if attempt.spawn_failed => NO_THREAD,
-            None if sizes.is_handoff() => self.decide_handoff_again(sizes, attempt),
+            None if sizes.is_handoff() => Self { ..self }.decide_handoff_again(sizes, Attempt { ..attempt }),
             None => FULL,
         }
     }

@@ -15,7 +15,7 @@ use crate::label::Outcome;
 use crate::queue::{Ran, Turn};
 use crate::stats::Running;
 use crate::sync::Release;
-use crate::task::{self, Body, Ending, Entry, NameId, Runner, TaskLabel, Timeout, Took, Tracked};
+use crate::task::{self, Attachments, Body, Ending, Entry, NameId, Runner, TaskLabel, Timeout, Took, Tracked};
 
 /// A worker looks at the queue's depth at most this often, since that takes a cache line from the producers.
 const SAMPLE_GAP_NANOS: u64 = 20_000;
@@ -34,14 +34,18 @@ impl<'a> WorkerLoop<'a> {
     pub(super) fn run_claimed(&mut self, (mut entry, turn): FirstTask) -> Exit<'a> {
         let start = self.engine.now();
         self.worker.counters.restart(start);
-        self.run(&mut entry, start, turn)
+        self.run_any(&mut entry, start, turn)
     }
 
     /// Runs or otherwise ends an entry that has left the queue. It is lent, since a move would copy it.
     #[inline(always)]
     pub(super) fn run_popped(&mut self, popped: &mut Option<Entry>, turn: Option<Turn>) -> Exit<'a> {
         let start = self.claim(popped, turn)?;
-        self.run(popped.as_mut()?, start, turn)
+        match (popped.as_mut()?, turn) {
+            // Most tasks are like this. They get a copy of `run` from which the compiler leaves the rest out.
+            (entry, None) if entry.attachments.is_empty() => self.run(entry, None, start, None),
+            (entry, turn) => self.run_any(entry, start, turn),
+        }
     }
 
     /// Gives the time that its run starts, unless it has been dealt with otherwise.
@@ -100,17 +104,23 @@ impl<'a> WorkerLoop<'a> {
         start
     }
 
-    /// Runs a task that has been claimed and taken.
+    #[inline(never)]
+    fn run_any(&mut self, entry: &mut Entry, start: Stamp, turn: Option<Turn>) -> Exit<'a> {
+        let attachments = &mut std::mem::take(&mut entry.attachments);
+        self.run(entry, Some(attachments), start, turn)
+    }
+
+    /// Runs a task that has been claimed and taken. `its` are its attachments.
     #[inline(always)]
-    fn run(&mut self, entry: &mut Entry, start: Stamp, turn: Option<Turn>) -> Exit<'a> {
+    fn run(&mut self, entry: &mut Entry, its: Option<&mut Attachments>, start: Stamp, turn: Option<Turn>) -> Exit<'a> {
         let (engine, worker, wait_nanos) = (self.engine, self.worker, start.nanos_since(entry.stamp));
         worker.counters.record_wait(wait_nanos);
         let has_spawned = engine.timers.is_some() && schedule::relieve_last_free_worker(engine);
         let is_awaited = turn.is_some() && engine.blocked.is_any_over_a_limit();
-        if is_awaited {
-            engine.blocked.offer_turn(entry.ticket(), &engine.guard);
+        if let Some(its) = its.as_ref().filter(|_| is_awaited) {
+            engine.blocked.offer_turn(its.ticket(entry.name()), &engine.guard);
         }
-        let (name, timeout, options) = (entry.name(), entry.timeouts.run, entry.attachments.options());
+        let (name, timeout, options) = (entry.name(), entry.timeouts.run, its.as_ref().and_then(|its| its.options()));
         let (label, deadline) = options.map_or((None, None), |options| (options.label.clone(), options.deadline));
         let is_delayed = has_spawned || is_awaited;
         let runner = &mut Run {
@@ -124,7 +134,7 @@ impl<'a> WorkerLoop<'a> {
             is_delayed,
             ran: Ran::default(),
         };
-        let context = (&mut entry.attachments, &engine.propagators[..]);
+        let context = (its, &engine.propagators[..]);
         let (outcome, panic) = task::run(&mut entry.body, context, &worker.context, &engine.guard, runner);
         let ran = runner.ran;
         if panic.is_none() {
