@@ -85,8 +85,8 @@ impl Member {
     /// for one that the parent was freeing.
     fn is_in_this_process(&self) -> bool {
         match self.first_worked_in.get() {
-            Some(&process) => process == Process::current(),
-            None => self.built_in == Process::current() || self.pool.strong_count() > 0,
+            Some(&process) => process.is_current(),
+            None => self.built_in.is_current() || self.pool.strong_count() > 0,
         }
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn forget(pool: PoolId) {
 /// Whether its threads stayed behind in the process that this one was forked from.
 #[inline]
 pub(super) fn is_left_behind(engine: &Engine) -> bool {
-    engine.threads_in.get().is_some_and(|process| *process != Process::current())
+    engine.threads_in.get().is_some_and(|process| !process.is_current())
 }
 
 /// What is left of a pool's work. Periodic jobs and the exiting thread's own tasks are not part of it.

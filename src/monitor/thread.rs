@@ -153,7 +153,7 @@ pub(crate) fn overdue() -> Option<Duration> {
 }
 
 fn owed_for() -> Option<Duration> {
-    OWED_SINCE.lock().filter(|(process, _)| *process == Process::current()).map(|(_, since)| since.elapsed())
+    OWED_SINCE.lock().filter(|(process, _)| process.is_current()).map(|(_, since)| since.elapsed())
 }
 
 fn owe_a_round(is_owed: bool) {

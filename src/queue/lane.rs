@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use crate::clock::Stamp;
 use crate::raw::{prefetch_for_reading, prefetch_for_writing};
 use crate::sync::{Acquire, AtomicBool, AtomicU64, BriefLock, CachePadded, Release, SegQueue};
-use crate::task::{Entry, Offered};
+use crate::task::{Body, Entry, Offered};
 
 /// Small in the models, so that a few entries fill one.
 const CHUNK: usize = if cfg!(any(glasspool_loom, glasspool_shuttle)) { 2 } else { 32 };
@@ -131,6 +131,9 @@ impl Lane {
         }
         let first = head.first.entries.front().filter(|first| may_take(first))?;
         prefetch_for_reading(std::ptr::from_ref(first).wrapping_add(READ_AHEAD));
+        if matches!(first.body, Body::Tracked(_)) {
+            head.first.entries.get(1).inspect(|next| next.prefetch_cell());
+        }
         if head.first.entries.len() == 1 && head.later.is_empty() {
             self.head.has_entries.store(false, Release);
         }

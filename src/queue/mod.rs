@@ -136,8 +136,7 @@ impl TaskQueue {
         // Each side is looked at again once the other's entry has been seen, or a task could overtake one just before it.
         let seen = self.first_ready(lane);
         let is_next = |entry: &Entry| self.first_ready(lane).is_none_or(|first| entry.tag.permit() < first);
-        let show = |entry: &Entry| worker.inspect(|worker| worker.show(Some(entry.name())));
-        let pop_plain = || self.lanes[lane].pop_if(|entry| is_next(entry).then(|| show(entry)).is_some());
+        let pop_plain = || self.lanes[lane].pop_if(|entry| is_next(entry).then(|| show(worker, entry)).is_some());
         match seen {
             None => pop_plain(),
             Some(seen) => {
@@ -158,9 +157,7 @@ impl TaskQueue {
         let mut turns = self.lock_turns();
         let (_, id) = turns.next[lane].filter(|(rank, _)| *rank <= seen || self.lanes[lane].is_empty())?;
         if !turns.needs_turn(id) {
-            return turns
-                .remove(id, &self.capacity)
-                .inspect(|entry| _ = worker.inspect(|it| it.show(Some(entry.name()))));
+            return turns.remove(id, &self.capacity).inspect(|entry| show(worker, entry));
         }
         turns.note_next(lane, id);
         Some(turns.start(
@@ -247,5 +244,13 @@ impl TaskQueue {
     /// Reports that entries have become tombstones, or that tombstones have left.
     pub(crate) fn count_tombstones(&self, change: i64) {
         self.tombstones.fetch_add(change, SeqCst);
+    }
+}
+
+/// For an entry that leaves with no turn, under the lock that it is taken under: see `taker`.
+#[inline(always)]
+fn show(worker: Option<&Taker>, entry: &Entry) {
+    if let Some(worker) = worker {
+        worker.show(Some(entry.name()));
     }
 }

@@ -27,6 +27,11 @@ impl Process {
         }
         Self(FORKS.load(Relaxed))
     }
+
+    #[inline]
+    pub(crate) fn is_current(self) -> bool {
+        self.0 == FORKS.load(Relaxed)
+    }
 }
 
 #[cold]

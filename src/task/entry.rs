@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Attachments, ClosureCell, NameId, Position, RunContext, Ticket, Timeouts, Tracked};
 use crate::clock::Stamp;
 use crate::label::{Label, labelled};
-use crate::raw::Closure;
+use crate::raw::{Closure, prefetch_for_writing};
 
 /// Where in the user's program a task was submitted.
 pub(crate) type Site = &'static Location<'static>;
@@ -188,6 +188,15 @@ impl Entry {
     /// When the watchdog must next look at it, having done so `now`.
     pub(crate) fn next_look(&self, now: Stamp) -> Stamp {
         if self.first_look() > now { self.first_look() } else { self.expires_at() }
+    }
+
+    /// Asks for the start of a tracked task's cell, which its submitter wrote last and a worker is about to.
+    #[inline(always)]
+    pub(crate) fn prefetch_cell(&self) {
+        if let Body::Tracked(task) = &self.body {
+            // The reference counts come just before it.
+            prefetch_for_writing(Arc::as_ptr(task).cast::<[u8; 192]>().wrapping_byte_sub(2 * size_of::<usize>()));
+        }
     }
 
     /// Whether its task has been withdrawn. Such an entry owns nothing of the user's, and may be dropped anywhere.

@@ -75,7 +75,11 @@ impl Decider<'_> {
             Some(permit) => self.confirm(permit, Sizes::for_backlog, attempt),
             None if can_grow => Decision::Start(StartReason::Overflow, sizes.max()),
             None if attempt.spawn_failed => NO_THREAD,
-            None if sizes.is_handoff() => Self { ..self }.decide_handoff_again(sizes, Attempt { ..attempt }),
+            None if sizes.is_handoff() => match look_for_free_worker_again(self.workers, self.capacity, self.state) {
+                Ok(permit) => self.confirm(permit, Sizes::floor, attempt),
+                Err(workers) if workers < sizes.max() => Decision::Retry,
+                Err(_) => FULL,
+            },
             None => FULL,
         }
     }
@@ -93,20 +97,6 @@ impl Decider<'_> {
     fn places_for(self, attempt: Attempt) -> usize {
         let capacity = self.limits.capacity();
         if capacity == UNBOUNDED { capacity } else { capacity.saturating_sub(attempt.kept_for_others) }
-    }
-
-    /// A retiring worker stops being free before it stops being counted, so for a moment the pool looks full and is not.
-    /// It does both under the worker set's lock, so a look under that lock settles it.
-    #[cold]
-    fn decide_handoff_again(self, sizes: Sizes, attempt: Attempt) -> Decision {
-        let members = self.workers.lock();
-        let (permit, workers) = (self.capacity.take_counting_free_workers(0), self.state.word.load().workers());
-        drop(members);
-        match permit {
-            Some(permit) => self.confirm(permit, Sizes::floor, attempt),
-            None if workers < sizes.max() => Decision::Retry,
-            None => FULL,
-        }
     }
 
     /// The second read of the control word. `needed` says how many workers the permit was given on the strength of.
@@ -152,4 +142,14 @@ impl Decider<'_> {
             }
         }
     }
+}
+
+/// A retiring worker stops being free before it stops being counted, so for a moment the pool looks full and is not.
+/// It does both under the worker set's lock, so a look under that lock settles it. The error is the number of workers.
+///
+/// As a method, it would have every caller of `decide` keep the `Decider` in memory.
+#[cold]
+fn look_for_free_worker_again(workers: &WorkerSet, capacity: &Capacity, state: &State) -> Result<Permit, usize> {
+    let _members = workers.lock();
+    capacity.take_counting_free_workers(0).ok_or_else(|| state.word.load().workers())
 }

@@ -51,7 +51,7 @@ static TROUBLED: ProcessLock<BTreeMap<PoolId, (Process, TroubledExecutor)>> = Pr
 
 pub(super) fn troubled(except: Option<PoolId>) -> Vec<TroubledExecutor> {
     let all = TROUBLED.lock();
-    let others = all.iter().filter(|(id, (process, _))| Some(**id) != except && *process == Process::current());
+    let others = all.iter().filter(|(id, (process, _))| Some(**id) != except && process.is_current());
     others.map(|(_, (_, executor))| executor.clone()).collect()
 }
 
@@ -139,7 +139,7 @@ impl Executor {
 
     /// In a forked child it has, since its threads stayed with the parent, where they may have held its locks.
     pub(crate) fn has_ended(&self) -> bool {
-        self.has_ended.load(Relaxed) || self.process != Process::current()
+        self.has_ended.load(Relaxed) || !self.process.is_current()
     }
 
     /// Whether more pings would help, since they show which threads still answer. It also tries again to start a monitor
@@ -154,7 +154,7 @@ impl Executor {
     }
 
     pub(crate) fn episodes(&self) -> Vec<Episode> {
-        if self.process == Process::current() { self.tracker.lock().episodes.list() } else { Vec::new() }
+        if self.process.is_current() { self.tracker.lock().episodes.list() } else { Vec::new() }
     }
 
     fn tell_listener(&self) {

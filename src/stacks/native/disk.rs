@@ -50,7 +50,7 @@ impl Disk {
     fn is_hung(&self) -> bool {
         let mut hung = self.0.lock();
         // Those of a forked child's parent can be neither joined nor detached.
-        if hung.first().is_some_and(|(process, _)| *process != Process::current()) {
+        if hung.first().is_some_and(|(process, _)| !process.is_current()) {
             std::mem::forget(std::mem::take(&mut *hung));
         }
         hung.retain(|(_, thread)| !thread.is_finished());
