@@ -234,6 +234,10 @@ pub async fn executor_stalled(calm: Duration) -> Result<()> {
     tokio::time::sleep(calm).await;
     println!("the fault begins");
     gateway.set_hanging(true);
-    rayon.spawn_broadcast(move |thread| _ = charge_card(&gateway, thread.index() as u64));
+    // A broadcast could overtake the first ping, and a watch knows only the threads that its pings lead it to.
+    for order in 0..4 {
+        let gateway = gateway.clone();
+        rayon.spawn(move || _ = charge_card(&gateway, order));
+    }
     pending().await
 }

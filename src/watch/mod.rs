@@ -31,6 +31,7 @@
 //! | No stacks | Findings name no function. Short waits on a condition variable or a `parking_lot` lock look like parking, and are missed. |
 //! | Not Linux | Only the counters and pings tell, so a worker must be held for 3 s, and short waits are missed |
 //! | Two executors whose threads have one name | Threads that no ping has met are found by name and stack, so a finding may list the other's too. It says how many it found that way. |
+//! | Another executor that hangs before it has run one ping | Its threads are not known, so the finding has no stacks. Begin the watch before the work. |
 
 mod pinger;
 #[cfg(feature = "tokio")]
