@@ -44,6 +44,9 @@ fn with_every_thread_of_the_host_blocked_the_server_answers_and_shows_it_everywh
         "glasspool_blocked_workers{pool=\"main\",kind=\"tokio\"} 2",
     ];
     eventually("the metrics have both", || expected.iter().all(|line| get("/metrics").contains(line)));
+    // A finding that has only just begun has lasted no time.
+    let no_time = "glasspool_finding_seconds_total{pool=\"main\",code=\"runtime_blocked\"} 0\n";
+    eventually("the finding has lasted", || !get("/metrics").contains(no_time));
     let metrics = get("/metrics");
     let series =
         Vec::from_iter(metrics.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' ')));
