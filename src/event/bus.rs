@@ -128,6 +128,8 @@ impl EventBus {
     }
 
     fn deliver_to_subscribers(&self, event: &Event) {
+        // It takes its number even if no subscription has room, so that a gap shows where events were dropped.
+        event.sequence();
         let mut subscribers = self.written.subscribers.lock();
         subscribers.mailboxes.retain(|mailbox| !mailbox.is_abandoned());
         let missed = subscribers.mailboxes.iter().filter(|mailbox| !mailbox.deliver(event)).count();

@@ -144,3 +144,14 @@ fn a_subscription_starts_now_and_costs_nothing_once_dropped() {
     while events.try_recv().is_some() {}
     assert!(events.is_ended());
 }
+
+#[test]
+fn events_that_a_full_subscription_drops_leave_a_gap_in_the_numbers() {
+    let pool = fixed(1).build().unwrap();
+    run(&pool, || ());
+    let events = pool.subscribe(1);
+    run(&pool, || ());
+    let first = events.try_recv().unwrap();
+    run(&pool, || ());
+    assert_eq!(events.try_recv().unwrap().sequence(), first.sequence() + 3, "after {first}");
+}
