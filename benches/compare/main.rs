@@ -22,6 +22,8 @@ mod scheduled;
 mod span;
 mod summary;
 mod tally;
+#[cfg(target_os = "linux")]
+mod watching;
 
 use anyhow::Context;
 use clap::Parser;

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use crate::burst::{TASKS, burst};
 use crate::glass::Glass;
 use crate::rounds::{Bench, peer, subject};
+use crate::watching;
 
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -46,14 +47,13 @@ fn build(builder: Builder) -> ThreadPool {
     builder.registry(&Registry::new()).build().unwrap()
 }
 
-/// The CPU time of the monitor's thread, and how often it has been given a core.
-fn monitor_usage() -> (Duration, u64) {
+/// How often the monitor's thread has been given a core.
+fn wake_ups() -> u64 {
     let mut threads = fs::read_dir("/proc/self/task").unwrap().map(|thread| thread.unwrap().path());
     let monitor =
         threads.find(|path| fs::read_to_string(path.join("comm")).is_ok_and(|name| name == "glasspool-watch\n"));
     let figures = fs::read_to_string(monitor.expect("the monitor is running").join("schedstat")).unwrap();
-    let figures: Vec<u64> = figures.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-    (Duration::from_nanos(figures[0]), figures[2])
+    figures.split_whitespace().nth(2).unwrap().parse().unwrap()
 }
 
 fn many_pools() {
@@ -67,17 +67,17 @@ fn many_pools() {
     };
     for (state, run) in [("busy and well", 150 * MS), ("all in trouble", 400 * MS)] {
         feed(5 * SECOND, run);
-        let (start, (before, _)) = (Instant::now(), monitor_usage());
+        let (start, before) = (Instant::now(), watching::cpu_time());
         feed(10 * SECOND, run);
-        let share = 100.0 * (monitor_usage().0 - before).div_duration_f64(start.elapsed());
+        let share = 100.0 * (watching::cpu_time() - before).div_duration_f64(start.elapsed());
         let named = pools.iter().filter(|pool| !pool.episodes().is_empty()).count();
         println!("  {state:<28}{share:.2}% of a core; {named} have an episode");
     }
     // Until the queues have drained and the episodes are over.
     sleep(12 * SECOND);
-    let (_, before) = monitor_usage();
+    let before = wake_ups();
     sleep(5 * SECOND);
-    println!("  {:<28}{} wake-ups in 5 s", "idle", monitor_usage().1 - before);
+    println!("  {:<28}{} wake-ups in 5 s", "idle", wake_ups() - before);
 }
 
 /// The most that is sampled of one pool, stacks included: first slowed, and then stalled at a lock that this thread holds.
@@ -92,9 +92,9 @@ fn large_pool() {
     };
     feed(5 * SECOND, 50 * MS);
     for (state, is_locked) in [("slowed", false), ("stalled", true)] {
-        let (_held, start, (before, _)) = (is_locked.then(|| lock.lock()), Instant::now(), monitor_usage());
+        let (_held, start, before) = (is_locked.then(|| lock.lock()), Instant::now(), watching::cpu_time());
         feed(15 * SECOND, 500 * MS);
-        let share = 100.0 * (monitor_usage().0 - before).div_duration_f64(start.elapsed());
+        let share = 100.0 * (watching::cpu_time() - before).div_duration_f64(start.elapsed());
         let first = pool.diagnose().remove(0);
         println!("  {state:<28}{share:.2}% of a core; {}, with {} stacks", first.code, first.stacks.len());
     }

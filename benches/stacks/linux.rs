@@ -1,3 +1,6 @@
+#[path = "../compare/watching.rs"]
+mod watching;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::{CStr, c_char, c_int};
 use std::hint::black_box;
@@ -76,13 +79,6 @@ fn status(key: &str) -> f64 {
     kilobytes.parse::<f64>().unwrap() * 1024.0
 }
 
-fn monitor_cpu_seconds() -> f64 {
-    let mut threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
-    let read = |thread: &std::fs::DirEntry, file| std::fs::read_to_string(thread.path().join(file)).unwrap_or_default();
-    let monitor = threads.find(|thread| read(thread, "comm").starts_with("glasspool-watch")).expect("a monitor");
-    read(&monitor, "schedstat").split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
-}
-
 static DEPENDENCY: RwLock<()> = RwLock::new(());
 
 #[inline(never)]
@@ -100,7 +96,7 @@ struct Baseline {
 
 /// Offers 100 tasks a second, prints a row, and gives the opens and the peak of resident memory.
 fn phase(name: &str, pool: &ThreadPool, baseline: &Baseline) -> ([usize; 2], f64) {
-    let (start, cpu) = (Instant::now(), monitor_cpu_seconds());
+    let (start, cpu) = (Instant::now(), watching::cpu_time());
     PEAK.store(0, Relaxed);
     while start.elapsed() < PHASE {
         _ = pool.task("payment").execute(charge_card);
@@ -109,7 +105,7 @@ fn phase(name: &str, pool: &ThreadPool, baseline: &Baseline) -> ([usize; 2], f64
     let opens @ [stacks, symbols] = OPENS.each_ref().map(|(_, count)| count.swap(0, Relaxed));
     let [peak, heap] = [&PEAK, &HEAP].map(|bytes| (bytes.load(Relaxed) as f64 - baseline.heap) / MB);
     let [highest, resident] = ["VmHWM", "VmRSS"].map(|key| (status(key) - baseline.resident) / MB);
-    let monitor = 100.0 * (monitor_cpu_seconds() - cpu) / start.elapsed().as_secs_f64();
+    let monitor = 100.0 * (watching::cpu_time() - cpu).div_duration_f64(start.elapsed());
     println!("| {name} | {stacks} | {symbols} | {peak:.2} MB | {heap:.2} MB | {resident:.1} MB | {monitor:.2}% |");
     (opens, highest)
 }

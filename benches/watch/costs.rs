@@ -1,6 +1,8 @@
 //! What watching tokio costs: at rest, and with clients that keep every core busy.
 
-use std::fs;
+#[path = "../compare/watching.rs"]
+mod watching;
+
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -24,11 +26,11 @@ pub fn measure(rounds: usize) -> Result<()> {
 
     let load = Load::start(&service, &["/hash"], 16, Duration::ZERO);
     sleep(ROUND);
-    let (own, cpu) = (own_cpu()?, ProcessTime::now());
+    let (own, cpu) = (watching::cpu_time(), ProcessTime::now());
     sleep(10 * ROUND);
     println!(
         "saturated: the watch's threads use {:.3}% of the process's CPU",
-        percent(own_cpu()? - own, cpu.elapsed())
+        percent(watching::cpu_time() - own, cpu.elapsed())
     );
     watch.stop();
 
@@ -59,16 +61,4 @@ pub fn measure(rounds: usize) -> Result<()> {
 
 fn percent(part: Duration, whole: Duration) -> f64 {
     100.0 * part.div_duration_f64(whole)
-}
-
-/// Of the monitor and the watch's own thread.
-fn own_cpu() -> Result<Duration> {
-    let mut nanos = 0;
-    for thread in fs::read_dir("/proc/self/task")? {
-        let read = |file| fs::read_to_string(thread.as_ref().ok()?.path().join(file)).ok();
-        if read("comm").is_some_and(|name| name.starts_with("glasspool-")) {
-            nanos += read("schedstat").and_then(|text| text.split(' ').next()?.parse::<u64>().ok()).unwrap_or(0);
-        }
-    }
-    Ok(Duration::from_nanos(nanos))
 }

@@ -47,29 +47,27 @@ impl StackSampler {
         self.reader.clone()
     }
 
-    /// `None` if it is too soon. `codes` are the findings that need stacks.
-    pub(super) fn read_if_due(&mut self, engine: &Engine, codes: Vec<FindingCode>) -> Option<WorkerSamples> {
-        let start = now();
+    /// `codes` are the findings that need stacks.
+    pub(super) fn is_due(&mut self, codes: Vec<FindingCode>) -> bool {
+        let now = now();
         if codes.iter().any(|code| !self.codes.contains(code)) {
-            (self.readings, self.due) = (0, start);
+            (self.readings, self.due) = (0, now);
         }
         self.codes = codes;
-        // If a caller has the reader, the other pools' ticks do not wait for it.
-        let shared = self.reader();
-        let mut reader = shared.try_lock().filter(|_| start >= self.due)?;
-        let (mut round, threads) = read(engine, &mut reader, sampler::WORKERS_AT_ONCE);
-        look_for_holders(&mut reader, &mut round, &threads);
+        now >= self.due
+    }
 
+    /// Sets the time of the next reading, after one that began at `start` and has just ended.
+    pub(super) fn count_reading(&mut self, start: Duration) {
         self.readings += 1;
         let gap = self.readings.checked_sub(FIRST_READINGS).map_or(SHORTEST_GAP, |later| {
-            let pools = Arc::strong_count(&shared) as u32 - 1;
+            let pools = Arc::strong_count(&self.reader) as u32;
             SHORTEST_GAP
                 .saturating_mul(2_u32.saturating_pow(later))
                 .min(LONGEST_GAP)
                 .max(DUTY * pools * (now() - start))
         });
         self.due = start + gap;
-        Some(round)
     }
 }
 

@@ -3,6 +3,7 @@
 //! The thread starts with the first task or watch in the process, and parks while nothing needs watching. If the OS refuses it,
 //! the pools' work goes on, and their workers and whoever reads their findings try again. A forked child starts its own.
 
+mod batch;
 mod rounds;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::cpu::CpuLimits;
 use super::listener::{Listener, Notice};
-use super::stacks::StackSampler;
+use super::stacks::{self, StackSampler};
 use super::thread::{LONGEST_ROUND, Source};
 use super::tracker::Tracker;
 use super::{executor, now, sampler};
@@ -149,11 +149,23 @@ impl Source for Watch {
         count
     }
 
-    fn read_stacks(&self) {
+    fn are_stacks_due(&self) -> bool {
         let codes = self.read(Tracker::needing_stacks).unwrap_or_default();
-        let Some(engine) = Some(&codes).filter(|codes| !codes.is_empty()).and_then(|_| self.engine()) else { return };
-        let round = self.stacks.lock().get_or_insert_with(StackSampler::new).read_if_due(&engine, codes);
-        round.into_iter().for_each(|round| self.add_samples(round));
+        !codes.is_empty() && self.stacks.lock().get_or_insert_with(StackSampler::new).is_due(codes)
+    }
+
+    fn read_stacks(&self) {
+        let (Some(shared), Some(engine)) = (self.stack_reader(), self.engine()) else { return };
+        let (mut reader, start) = (shared.lock(), now());
+        let (mut round, threads) = stacks::read(&engine, &mut reader, sampler::WORKERS_AT_ONCE);
+        stacks::look_for_holders(&mut reader, &mut round, &threads);
+        drop(reader);
+        drop(shared);
+        // If the findings have ended meanwhile, so has the sampler, and these stacks say nothing of the next ones.
+        if let Some(sampler) = &mut *self.stacks.lock() {
+            sampler.count_reading(start);
+            self.add_samples(round);
+        }
     }
 
     fn tick(&self, limits: &mut CpuLimits) -> bool {

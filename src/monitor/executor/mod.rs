@@ -76,14 +76,14 @@ pub(crate) struct Executor {
     has_ended: AtomicBool,
     /// Whether a runtime's workers are to be sampled between the ticks too.
     is_wary: AtomicBool,
-    /// Only the monitor takes this. It asks the OS under it, so what others read has locks of its own.
+    /// Only the monitor's threads lock this. They ask the OS under it, so what others read has locks of its own.
+    threads: Threads,
     observer: Mutex<Observer>,
     tracker: Mutex<Tracker>,
     gauges: Mutex<Gauges>,
 }
 
 struct Observer {
-    threads: Threads,
     last_delay: Duration,
     wanted: StacksWanted,
     /// `None` unless stacks were wanted lately.
@@ -91,8 +91,8 @@ struct Observer {
 }
 
 enum Threads {
-    Runtime(Runtime),
-    Queue(Queue),
+    Runtime(Mutex<Runtime>),
+    Queue(Mutex<Queue>),
 }
 
 struct StackReadings {
@@ -107,8 +107,8 @@ impl Executor {
     fn new(spec: Spec, totals: Arc<Mutex<Totals>>) -> Self {
         let (Spec { name, kind, scheduler, samples_computing, listener }, pings) = (spec, Arc::<Pings>::default());
         let threads = match scheduler {
-            Some(scheduler) => Threads::Runtime(Runtime::new(scheduler, pings.clone(), samples_computing)),
-            None => Threads::Queue(Queue::new(kind, pings.clone(), samples_computing)),
+            Some(scheduler) => Threads::Runtime(Runtime::new(scheduler, pings.clone(), samples_computing).into()),
+            None => Threads::Queue(Queue::new(kind, pings.clone(), samples_computing).into()),
         };
         Self {
             id: PoolId::next(),
@@ -121,12 +121,8 @@ impl Executor {
             totals,
             has_ended: false.into(),
             is_wary: false.into(),
-            observer: Mutex::new(Observer {
-                threads,
-                last_delay: Duration::ZERO,
-                wanted: StacksWanted::No,
-                stacks: None,
-            }),
+            threads,
+            observer: Mutex::new(Observer { last_delay: Duration::ZERO, wanted: StacksWanted::No, stacks: None }),
             tracker: Mutex::new(Tracker::new(Past::new(now()))),
             gauges: Mutex::default(),
         }
@@ -219,9 +215,9 @@ impl Source for Executor {
             samples_computing: self.samples_computing,
             ..ExecutorSample::new(self.kind, at)
         };
-        let round = match &mut observer.threads {
-            Threads::Runtime(runtime) => runtime.tick(&mut sample),
-            Threads::Queue(queue) => queue.tick(&mut sample),
+        let round = match &self.threads {
+            Threads::Runtime(runtime) => runtime.lock().tick(&mut sample),
+            Threads::Queue(queue) => queue.lock().tick(&mut sample),
         };
         round.into_iter().for_each(|round| self.tracker.lock().past.add_samples(round));
         // Workers that wait for a core give cause for a look too, and one in each tick is enough to clear them.
@@ -237,36 +233,39 @@ impl Source for Executor {
     }
 
     fn sample_workers(&self) -> usize {
-        let Threads::Runtime(runtime) = &mut self.observer.lock().threads else { return 0 };
-        let round = runtime.sample_threads();
+        let Threads::Runtime(runtime) = &self.threads else { return 0 };
+        let round = runtime.lock().sample_threads();
         let count = round.workers;
         self.tracker.lock().past.add_samples(round);
         count
     }
 
-    fn read_stacks(&self) {
-        let (Observer { threads, wanted, stacks, .. }, at) = (&mut *self.observer.lock(), now());
+    fn are_stacks_due(&self) -> bool {
+        let (Observer { wanted, stacks, .. }, at) = (&mut *self.observer.lock(), now());
         if *wanted == StacksWanted::No {
             stacks.take_if(|last| last.at + READER_KEPT_FOR < at);
-            return;
+            return false;
         }
         let new =
             || StackReadings { sampler: StackSampler::new(), at: Duration::ZERO, cost: Duration::ZERO, awaited: 0 };
         let readings = stacks.get_or_insert_with(new);
         readings.awaited = if *wanted == StacksWanted::Now { readings.awaited.saturating_add(1) } else { 0 };
-        let is_due = (1..=QUICK_READINGS).contains(&readings.awaited)
-            || at >= readings.at + (DUTY * readings.cost).clamp(STACKS_KEPT_FOR, STACKS_KEPT_AT_MOST);
-        // If a caller has the reader, the other sources' ticks do not wait for it.
-        let shared = readings.sampler.reader();
-        let Some(mut reader) = shared.try_lock().filter(|_| is_due) else { return };
+        (1..=QUICK_READINGS).contains(&readings.awaited)
+            || at >= readings.at + (DUTY * readings.cost).clamp(STACKS_KEPT_FOR, STACKS_KEPT_AT_MOST)
+    }
+
+    fn read_stacks(&self) {
+        let Some(shared) = self.observer.lock().stacks.as_ref().map(|it| it.sampler.reader()) else { return };
         let used = || ThreadProbe::of_this_thread().and_then(ThreadProbe::cpu_time).unwrap_or_default();
-        let before = used();
-        let (mut round, probes) = match threads {
-            Threads::Runtime(runtime) => runtime.read_stacks(&mut reader),
-            Threads::Queue(queue) => queue.read_stacks(&mut reader),
+        let (mut reader, before) = (shared.lock(), used());
+        let (mut round, probes) = match &self.threads {
+            Threads::Runtime(runtime) => Runtime::read_stacks(runtime, &mut reader),
+            Threads::Queue(queue) => Queue::read_stacks(queue, &mut reader),
         };
         look_for_holders(&mut reader, &mut round, &probes);
-        (readings.at, readings.cost) = (at, used().saturating_sub(before));
-        self.tracker.lock().past.add_samples(round);
+        if let Some(readings) = &mut self.observer.lock().stacks {
+            (readings.at, readings.cost) = (now(), used().saturating_sub(before));
+            self.tracker.lock().past.add_samples(round);
+        }
     }
 }

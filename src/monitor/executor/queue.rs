@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
+
 use super::pings::Pings;
 use super::threads::{self, Thread};
 use crate::diagnosis::executor::thresholds::LATE;
@@ -70,22 +72,28 @@ impl Queue {
     }
 
     /// Pings meet only a few of an executor's threads, so the rest are found by their likeness to those.
-    pub(super) fn read_stacks(&mut self, reader: &mut StackReader) -> (WorkerSamples, Vec<Option<ThreadProbe>>) {
-        let mut threads = self.known();
+    pub(super) fn read_stacks(
+        this: &Mutex<Self>,
+        reader: &mut StackReader,
+    ) -> (WorkerSamples, Vec<Option<ThreadProbe>>) {
+        let mut this = this.lock();
+        let mut threads = this.known();
         let known = threads.len();
-        if known > 0 || self.kind == ExecutorKind::TokioBlocking {
+        if known > 0 || this.kind == ExecutorKind::TokioBlocking {
             threads.extend(threads::named_like(&threads));
         }
         threads.truncate(THREADS_TRIED);
         let (activities, mut traces): (Vec<_>, Vec<_>) = threads.iter().map(|thread| thread.trace(reader)).unzip();
-        if self.samples_computing {
+        if this.samples_computing {
             let all = threads.iter().zip(&mut traces).zip(&activities);
             let computing = all.filter(|(_, activity)| **activity == Some(Activity::Runnable));
             threads::trace_computing(reader, computing.map(|(thread, _)| thread));
         }
-        let stacks = threads::name(reader, &traces);
+        let (at, age) = (now(), this.delay.as_ref().map(|delay| now() - delay.began + LATE).unwrap_or_default());
+        // Ticks go on meanwhile.
+        let stacks = MutexGuard::unlocked(&mut this, || threads::name(reader, &traces));
 
-        let is_member = |place: &usize| match (self.kind, stacks[*place].as_deref()) {
+        let is_member = |place: &usize| match (this.kind, stacks[*place].as_deref()) {
             (ExecutorKind::TokioBlocking, stack) => match stack.and_then(Role::of) {
                 Some(role) => {
                     matches!(role, Role::Job | Role::InPlace | Role::BlockOn) && stack.is_some_and(starts_in_tokio)
@@ -97,14 +105,13 @@ impl Queue {
                 .is_some_and(|stack| stacks.iter().take(known).flatten().any(|member| is_like_a_member(stack, member))),
         };
         let members = Vec::from_iter((0..threads.len()).filter(is_member).take(WORKERS_AT_ONCE));
-        let (at, age) = (now(), self.delay.as_ref().map(|delay| now() - delay.began + LATE).unwrap_or_default());
         let sample = |&place: &usize| {
             let thread = &threads[place];
             let sample = WorkerSample { age, stack: stacks[place].clone(), ..thread.sample(activities[place].clone()) };
             (sample, Some(thread.probe))
         };
         let (busy, probes): (Vec<_>, _) = members.iter().map(sample).unzip();
-        if let Some(delay) = &mut self.delay {
+        if let Some(delay) = this.delay.as_mut().filter(|delay| delay.began <= at) {
             delay.inferred = members.iter().filter(|place| **place >= known).count();
             delay.members = members.iter().map(|place| threads[*place].clone()).collect();
         }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::pings::Pings;
 use super::threads::{self, Thread};
@@ -163,17 +163,24 @@ impl Runtime {
         WorkerSamples { at, workers: self.workers.len(), busy: threads, ..WorkerSamples::default() }
     }
 
-    /// The same with their stacks, and the thread of each.
-    pub(super) fn read_stacks(&mut self, reader: &mut StackReader) -> (WorkerSamples, Vec<Option<ThreadProbe>>) {
-        let mut found = Vec::new();
+    /// The same with their stacks, and the thread of each. The lock is let go while they are named, so ticks go on.
+    pub(super) fn read_stacks(
+        this: &Mutex<Self>,
+        reader: &mut StackReader,
+    ) -> (WorkerSamples, Vec<Option<ThreadProbe>>) {
+        let (mut this, mut found, mut at) = (this.lock(), Vec::new(), Duration::ZERO);
         for tries in 1..=TRIES {
-            let (mut look, threads, traces) = self.look(Some(reader));
-            for (seen, stack) in look.threads.iter_mut().zip(threads::name(reader, &traces)) {
+            let (mut look, threads, traces) = this.look(Some(reader));
+            at = now();
+            let stacks = MutexGuard::unlocked(&mut this, || threads::name(reader, &traces));
+            for (seen, stack) in look.threads.iter_mut().zip(stacks) {
                 seen.role = stack.as_deref().and_then(Role::of).or(seen.role);
                 seen.sample.stack = stack;
-                self.trails.entry(seen.sample.worker).and_modify(|trail| trail.role = seen.role);
+                if let Some(trail) = this.trails.get_mut(&seen.sample.worker).filter(|trail| trail.still_since <= at) {
+                    trail.role = seen.role;
+                }
             }
-            let blocked = self.judge(&look);
+            let blocked = this.judge(&look);
             let is_complete = |sample: &WorkerSample| sample.stack.is_some() || sample.activity.is_none();
             let has_the_stuck = !blocked.threads.is_empty() && blocked.threads.iter().all(is_complete);
             let is_done = has_the_stuck || tries >= TRIES_WHILE_STUCK;
@@ -188,17 +195,17 @@ impl Runtime {
             if !look.stuck.is_empty() && is_done {
                 if blocked.suspects.is_empty() && !look.is_blind && matches!(look.flavor, Flavor::CurrentThread { .. })
                 {
-                    self.count_as_undriven(now());
+                    this.count_as_undriven(at);
                 }
                 break;
             } else if look.stuck.is_empty() && found.len() >= STACKS_WANTED {
                 break;
             }
-            std::thread::sleep(BETWEEN_TRIES);
+            MutexGuard::unlocked(&mut this, || std::thread::sleep(BETWEEN_TRIES));
         }
         let (busy, probes) = found.into_iter().unzip();
-        let workers = self.workers.len();
-        (WorkerSamples { at: now(), workers, busy, has_stacks: true, ..WorkerSamples::default() }, probes)
+        let workers = this.workers.len();
+        (WorkerSamples { at, workers, busy, has_stacks: true, ..WorkerSamples::default() }, probes)
     }
 
     fn judge(&mut self, look: &Look) -> Blocked {
@@ -209,7 +216,7 @@ impl Runtime {
 
     /// The time for which nobody drives a runtime is no time for which it is blocked.
     fn count_as_undriven(&mut self, until: Duration) {
-        self.workers.iter_mut().for_each(|worker| worker.changed_by = until);
+        self.workers.iter_mut().for_each(|worker| worker.changed_by = worker.changed_by.max(until));
     }
 
     /// Empty once the watch has ended.

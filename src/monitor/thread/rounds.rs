@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Sources;
+use super::batch::Batch;
 use crate::monitor::cpu::CpuLimits;
 use crate::monitor::pauses;
 use crate::raw::ThreadProbe;
@@ -23,6 +24,8 @@ const SAMPLES_AT: [f64; 3] = [0.229, 0.511, 0.763];
 const SAMPLES_AT_ONCE: usize = 48;
 /// So many pools in trouble get those samples however long the rounds are.
 const MOST_SAMPLED: usize = 4;
+/// For so long the next round is put off while stacks are read, so that a finding has them from its start.
+const WAIT_FOR_STACKS: Duration = Duration::from_millis(250);
 /// The most rounds for which a pool is left alone after a panic: about a minute.
 const LONGEST_BACKOFF: u32 = 255;
 
@@ -33,7 +36,9 @@ pub(in crate::monitor) trait Source: Send + Sync {
     fn wants_more_samples(&self) -> bool;
     /// Samples its threads between two ticks, and returns how many.
     fn sample_workers(&self) -> usize;
-    /// Reads their stacks if a finding needs them and it is time. That paces itself, and can take long.
+    /// Whether a finding needs their stacks, and it is time. It is not asked while any are being read.
+    fn are_stacks_due(&self) -> bool;
+    /// Reads them. That can take long, so it is called on another thread, and must hold no lock that a tick takes.
     fn read_stacks(&self);
 }
 
@@ -42,6 +47,8 @@ pub(super) struct Rounds {
     length: Duration,
     /// What the samples between two ticks have cost in this round.
     sampling: Duration,
+    /// The reading of stacks that is under way.
+    batch: Option<Batch>,
     limits: CpuLimits,
     probe: Option<ThreadProbe>,
 }
@@ -54,6 +61,7 @@ impl Rounds {
             watched: BTreeMap::new(),
             length: SHORTEST_ROUND,
             sampling: Duration::ZERO,
+            batch: None,
             limits: CpuLimits::default(),
             probe,
         }
@@ -100,8 +108,25 @@ impl Rounds {
             // A map that has been emptied still has a node.
             (self.watched, self.length) = (BTreeMap::new(), SHORTEST_ROUND);
         }
-        // This paces itself. The first reading of a large program's symbols must not slow the rounds that follow.
-        self.watched.values_mut().for_each(|pool| _ = pool.look(|watch| watch.read_stacks()));
+        self.read_stacks();
+    }
+
+    fn read_stacks(&mut self) {
+        self.await_batch(Duration::ZERO);
+        if self.batch.is_none() {
+            let is_due = |(id, pool): (&PoolId, &mut Guarded<Arc<dyn Source>>)| {
+                pool.look(|watch| watch.are_stacks_due())?.then(|| (*id, pool.watch.clone()))
+            };
+            let due = Sources::from_iter(self.watched.iter_mut().filter_map(is_due));
+            self.batch = (!due.is_empty()).then(|| Batch::begin(due));
+            self.await_batch(WAIT_FOR_STACKS);
+        }
+    }
+
+    fn await_batch(&mut self, patience: Duration) {
+        let Some(panicked) = self.batch.as_ref().and_then(|batch| batch.end(patience)) else { return };
+        self.batch = None;
+        self.watched.iter_mut().filter(|(id, _)| panicked.contains(id)).for_each(|(_, pool)| pool.back_off());
     }
 }
 
@@ -127,9 +152,13 @@ impl<W> Guarded<W> {
         }
         let seen = catch_unwind(AssertUnwindSafe(|| look(&self.watch))).ok();
         if seen.is_none() {
-            (self.rounds_to_skip, self.backoff) = (self.backoff, (2 * self.backoff + 1).min(LONGEST_BACKOFF));
+            self.back_off();
         }
         seen
+    }
+
+    fn back_off(&mut self) {
+        (self.rounds_to_skip, self.backoff) = (self.backoff, (2 * self.backoff + 1).min(LONGEST_BACKOFF));
     }
 
     /// Call once in each round. False only if `tick` says to let go of the pool.
@@ -144,10 +173,65 @@ impl<W> Guarded<W> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::sync::mpsc;
+
+    use parking_lot::Mutex;
+
     use super::*;
+
+    const GUARD: Duration = Duration::from_secs(60);
 
     fn panic_quietly<T>() -> T {
         std::panic::resume_unwind(Box::new(()))
+    }
+
+    /// Its stacks are always due, and each reading waits to be told whether it panics.
+    struct Troubled {
+        ticks: AtomicUsize,
+        readings: AtomicUsize,
+        orders: Mutex<mpsc::Receiver<bool>>,
+    }
+
+    impl Source for Troubled {
+        fn tick(&self, _: &mut CpuLimits) -> bool {
+            self.ticks.fetch_add(1, Relaxed);
+            true
+        }
+
+        fn wants_more_samples(&self) -> bool {
+            false
+        }
+
+        fn sample_workers(&self) -> usize {
+            0
+        }
+
+        fn are_stacks_due(&self) -> bool {
+            self.readings.fetch_add(1, Relaxed);
+            true
+        }
+
+        fn read_stacks(&self) {
+            if self.orders.lock().recv_timeout(GUARD) == Ok(true) {
+                panic_quietly()
+            }
+        }
+    }
+
+    #[test]
+    fn ticks_go_on_while_stacks_are_read_and_a_reading_that_panics_is_followed_by_another() {
+        let ((order, orders), id, mut rounds) = (mpsc::channel(), PoolId::next(), Rounds::new());
+        let source = Arc::new(Troubled { ticks: 0.into(), readings: 0.into(), orders: Mutex::new(orders) });
+        rounds.tick(Sources::from([(id, source.clone() as _)]));
+        (0..3).for_each(|_| rounds.tick(Sources::new()));
+        assert_eq!([&source.ticks, &source.readings].map(|count| count.load(Relaxed)), [4, 1]);
+
+        order.send(true).unwrap();
+        rounds.await_batch(GUARD);
+        assert_eq!(rounds.watched[&id].backoff, 1);
+        rounds.tick(Sources::new());
+        assert_eq!(source.readings.load(Relaxed), 2);
     }
 
     #[test]

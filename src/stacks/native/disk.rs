@@ -1,6 +1,6 @@
 //! Reading the program's own files, on a disk that may hang.
 //!
-//! The caller is the monitor or a diagnosis, and neither may hang with it. So a thread does the reading, and is waited for
+//! The caller reads stacks for the monitor or a diagnosis, and may not hang with it. So a thread does the reading, and is waited for
 //! as long as it makes progress. A large program's symbols take long, but not without using the CPU.
 
 use std::panic::resume_unwind;
