@@ -256,9 +256,9 @@ impl Tracked for Run {
     fn run(&self) -> Result<(), Box<Crash>> {
         let mut work = self.job.state.lock().work.take().expect("a job keeps its closure while it has a run");
         let verdict = catch(&mut work.closure).map_err(|payload| {
-            let message = panic_message(&payload).to_owned();
+            let crash = Crash::contained(panic_message(&payload));
             self.job.engine.guard.discard(payload);
-            Crash::contained(&message)
+            crash
         });
         let mut state = self.job.state.lock();
         state.work = Some(work);
