@@ -64,8 +64,8 @@ impl Health {
             .any(|(_, finding)| matches!(finding.code, Stalled | SelfDeadlock | PoolDeadlock | ExecutorStalled))
     }
 
-    /// The age of these findings, if the monitor's last round was over four seconds ago: its thread is held up, or the OS
-    /// refuses it one. The pools may have changed in any way since.
+    /// The age of these findings, if the monitor's last round was over four seconds ago: its thread is held up, the OS
+    /// refuses it one, or stacks take that long to read. The pools may have changed in any way since.
     pub fn stale_for(&self) -> Option<Duration> {
         self.stale_for
     }

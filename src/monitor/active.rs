@@ -33,7 +33,12 @@ impl ActiveFinding {
 
 impl ActiveFindings {
     /// Takes in what the rules found at `now`, and returns the events of those that began or ended.
-    pub(super) fn update(&mut self, seen: Vec<Cause>, now: Duration) -> Vec<EventKind> {
+    pub(super) fn update(
+        &mut self,
+        seen: Vec<Cause>,
+        now: Duration,
+        may_begin: impl Fn(FindingCode) -> bool,
+    ) -> Vec<EventKind> {
         for cause in seen {
             match self.0.iter_mut().find(|active| active.code() == cause.code()) {
                 Some(active) => (active.cause, active.last_seen) = (cause, now),
@@ -41,7 +46,9 @@ impl ActiveFindings {
             }
         }
         self.0.order_by_key(|active| active.code().rank());
-        let is_current = |active: &ActiveFinding| active.last_seen == now && active.is_due(now);
+        let is_current = |active: &ActiveFinding| {
+            active.last_seen == now && (active.has_begun || active.is_due(now) && may_begin(active.code()))
+        };
         let current: Vec<_> = self.0.iter().filter(|active| is_current(active)).map(ActiveFinding::code).collect();
         let mut events = self.end(|active| {
             let (code, unseen) = (active.code(), now - active.last_seen);

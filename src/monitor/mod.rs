@@ -1,7 +1,7 @@
 //! The monitor: one thread for the process, which watches every pool that has work and each [`executor`] that it is
 //! given, and remembers what it saw.
 //!
-//! A task's path only checks a flag, to wake it if it sleeps. It runs no user code.
+//! A task's path only checks a flag, to wake it if it sleeps. It runs no user code, and leaves stacks to a brief thread.
 //! A few times a second it takes a [sample](sampler)
 //! of each such source and gives it to that source's [`Tracker`](tracker::Tracker), which asks the rules in
 //! [`diagnosis`](crate::diagnosis) and keeps the findings, episodes and history. The functions here read those.

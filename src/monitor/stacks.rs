@@ -57,6 +57,11 @@ impl StackSampler {
         now >= self.due
     }
 
+    /// The findings whose stacks have been read since they began to need them.
+    pub(super) fn read_for(&self) -> Vec<FindingCode> {
+        if self.readings > 0 { self.codes.clone() } else { Vec::new() }
+    }
+
     /// Sets the time of the next reading, after one that began at `start` and has just ended.
     pub(super) fn count_reading(&mut self, start: Duration) {
         self.readings += 1;

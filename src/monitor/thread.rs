@@ -148,7 +148,8 @@ pub(crate) fn forget(pool: PoolId) -> FindingStats {
     watch.map(|watch| watch.free()).unwrap_or_default()
 }
 
-/// How long ago the last round was, if something needs watching and that is too long: the thread is held up, or refused.
+/// How long ago the last whole round was, if something needs watching and that is too long: the thread is held up or
+/// refused, or stacks are still being read.
 pub(crate) fn overdue() -> Option<Duration> {
     owed_for().filter(|&time| time > OVERDUE_AFTER)
 }
@@ -166,7 +167,7 @@ fn run() {
     if let Some(monitor) = table().this_thread() {
         monitor.shortfall = raw::priority_shortfall();
     }
-    let mut rounds = Rounds::new();
+    let (mut rounds, mut is_whole) = (Rounds::new(), true);
     loop {
         let mut locked = table();
         if locked.this_thread().is_none() {
@@ -175,13 +176,17 @@ fn run() {
         }
         let is_idle = rounds.is_empty() && locked.woken.is_empty();
         drop(locked);
-        owe_a_round(!is_idle);
+        if is_idle || is_whole {
+            owe_a_round(!is_idle);
+        }
         if is_idle {
             thread::park();
+            is_whole = true;
         } else {
             rounds.wait();
             let woken = std::mem::take(&mut table().woken);
             rounds.tick(woken);
+            is_whole = rounds.read_stacks();
         }
     }
 }

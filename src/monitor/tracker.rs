@@ -29,6 +29,8 @@ pub(super) struct Tracker {
     pub(super) heard: Heard,
     /// Those that its threads may be waiting for, as of this tick.
     pub(super) troubled_executors: Vec<TroubledExecutor>,
+    /// No other finding that shows stacks begins, since they can change what it says. `None` holds none back.
+    pub(super) stacks_read_for: Option<Vec<FindingCode>>,
     controller: Controller,
     #[cfg(test)]
     tap: super::tests::tap::Tap,
@@ -52,6 +54,7 @@ impl Tracker {
             size: Size::Unmeasured,
             time_by_code: [Duration::ZERO; FindingCode::ALL.len()],
             troubled_executors: Vec::new(),
+            stacks_read_for: None,
             heard: Heard::default(),
             controller: Controller::default(),
             #[cfg(test)]
@@ -92,7 +95,10 @@ impl Tracker {
         let resize = adapts.then(|| self.controller.step(&evidence)).flatten();
         self.memory = Memory::after(&evidence, &diagnosis);
 
-        let events = self.active.update(diagnosis.causes, now);
+        let may_begin = |code: FindingCode| {
+            !code.row().has_stacks || self.stacks_read_for.as_ref().is_none_or(|read| read.contains(&code))
+        };
+        let events = self.active.update(diagnosis.causes, now, may_begin);
         let measured = match diagnosis.size {
             // Findings that linger keep their size, until the pool has been given it.
             Size::Unmeasured if !self.active.is_empty() && self.size.threads() > Some(pool.threads) => {
@@ -119,7 +125,7 @@ impl Tracker {
         self.count_time(&tick);
         let mut causes = diagnosis::judge_executor(&ExecutorEvidence { sample, past: &self.past });
         point_to_executors(&mut causes, &self.past, &self.troubled_executors);
-        self.active.update(causes, sample.at);
+        self.active.update(causes, sample.at, |_| true);
         self.episodes.record(&self.past, self.active.seen_at(sample.at), &self.size, false);
     }
 
@@ -128,7 +134,7 @@ impl Tracker {
         diagnosis::publish(self.active.begun().map(|cause| (cause, &self.size)))
     }
 
-    /// Stacks are read for a finding in the tick before it begins, so that its event has them. A healthy pool has none.
+    /// Stacks are read for a finding in the tick before it is due, so that it begins on time. A healthy pool has none.
     pub(super) fn needing_stacks(&self) -> Vec<FindingCode> {
         let tick = self.past.ticks().next().map(|tick| tick.length).unwrap_or_default();
         self.active.needing_stacks(self.past.at() + tick)

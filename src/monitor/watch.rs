@@ -1,6 +1,7 @@
 //! The monitor's hold on one pool.
 
 use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -155,21 +156,24 @@ impl Source for Watch {
     }
 
     fn read_stacks(&self) {
-        let (Some(shared), Some(engine)) = (self.stack_reader(), self.engine()) else { return };
-        let (mut reader, start) = (shared.lock(), now());
-        let (mut round, threads) = stacks::read(&engine, &mut reader, sampler::WORKERS_AT_ONCE);
-        stacks::look_for_holders(&mut reader, &mut round, &threads);
-        drop(reader);
-        drop(shared);
+        let (Some(reader), Some(engine), start) = (self.stack_reader(), self.engine(), now()) else { return };
+        // A reading that panics is counted too, or its finding would never begin.
+        let round = catch_unwind(AssertUnwindSafe(move || {
+            let mut reader = reader.lock();
+            let (mut round, threads) = stacks::read(&engine, &mut reader, sampler::WORKERS_AT_ONCE);
+            stacks::look_for_holders(&mut reader, &mut round, &threads);
+            round
+        }));
         // If the findings have ended meanwhile, so has the sampler, and these stacks say nothing of the next ones.
         if let Some(sampler) = &mut *self.stacks.lock() {
             sampler.count_reading(start);
-            self.add_samples(round);
+            self.add_samples(round.unwrap_or_else(|panic| resume_unwind(panic)));
         }
     }
 
     fn tick(&self, limits: &mut CpuLimits) -> bool {
         let Some(engine) = self.engine() else { return false };
+        let stacks_read_for = self.stacks.lock().as_ref().map(StackSampler::read_for).unwrap_or_default();
         let mut sample = Sample { since_last_tick: evidence::take_news(&engine), ..sampler::pool(&engine) };
         let pool = &sample.pool;
         if !pool.config.monitor {
@@ -184,6 +188,7 @@ impl Source for Watch {
             State::SwitchedOn => tracker.past = Past::beginning_with(pool),
             _ => {}
         }
+        tracker.stacks_read_for = Some(stacks_read_for);
         tracker.record(&sample);
         let (needs_detail, needs_samples) = (tracker.needs_detail(pool), needs_samples(pool, &tracker.past));
         let is_behind = tracker.past.ticks().take(2).any(|tick| tick.is_behind || tick.is_slow);

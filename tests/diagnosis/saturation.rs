@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use glasspool::FindingCode::{SaturatedBlocked, SaturatedCpu};
 use glasspool::{Builder, Finding, Queue, Rejection, ScheduledPool, Stats, ThreadPool, current};
 
-use crate::stage::{Clients, MS, assert_clears, assert_says, await_backlog, blamed, occupy, only, sized};
+use crate::stage::{
+    Clients, MS, assert_clears, assert_says, await_backlog, blamed, but_for_held_callers, occupy, only, sized,
+};
 use crate::support::{GUARD, Gate, eventually};
 
 fn cores() -> usize {
@@ -80,7 +82,7 @@ fn assert_overload_is_seen(builder: Builder, has_lasted: fn(&Stats) -> bool) {
         sleep(10 * MS);
     });
     eventually("the overload has lasted", || has_lasted(&pool.stats()));
-    let finding = only(pool.diagnose(), SaturatedBlocked);
+    let finding = only(but_for_held_callers(pool.diagnose()), SaturatedBlocked);
     assert_eq!(finding.culprits[0].name, "query");
     assert!(finding.suggested_threads > Some(2), "{finding}");
     drop(clients);
@@ -128,7 +130,7 @@ fn one_submitter_that_blocks_for_long() {
     std::thread::scope(|scope| {
         scope.spawn(|| pool.execute(|| ()).unwrap());
         eventually("it has waited long", || pool.stats().submit_blocked >= 300 * MS);
-        assert_says(&only(pool.diagnose(), SaturatedBlocked), "waiting for room: 1 now");
+        assert_says(&only(but_for_held_callers(pool.diagnose()), SaturatedBlocked), "waiting for room: 1 now");
         gate.open();
     });
     assert_clears(&pool);

@@ -126,9 +126,10 @@ fn blocks<'a>(evidence: &ExecutorEvidence<'a>) -> Option<(&'a [Count], f64)> {
     (is_enough && last - first >= SHORTEST_SPREAD && sample.was_just_blocked()).then_some((looks, mean))
 }
 
+/// Their age is counted from the latest round, since a slow reading can keep the next one back.
 fn stacked<'a>(evidence: &ExecutorEvidence<'a>) -> impl Iterator<Item = &'a WorkerSample> + Clone + use<'a> {
-    let now = evidence.sample.at;
-    evidence.past.stack_rounds().filter(move |round| round.at + LATELY >= now).flat_map(|round| &round.busy)
+    let latest = evidence.past.stack_rounds().next_back().map(|round| round.at).unwrap_or_default();
+    evidence.past.stack_rounds().filter(move |round| round.at + LATELY >= latest).flat_map(|round| &round.busy)
 }
 
 fn adding_up(evidence: &ExecutorEvidence) -> Option<(Finding, f64, Option<PoolCall>)> {

@@ -86,6 +86,8 @@ pub(crate) struct Executor {
 struct Observer {
     last_delay: Duration,
     wanted: StacksWanted,
+    /// When it was last seen to be well. Stacks from before then say nothing of a later trouble.
+    well_at: Duration,
     /// `None` unless stacks were wanted lately.
     stacks: Option<StackReadings>,
 }
@@ -122,7 +124,12 @@ impl Executor {
             has_ended: false.into(),
             is_wary: false.into(),
             threads,
-            observer: Mutex::new(Observer { last_delay: Duration::ZERO, wanted: StacksWanted::No, stacks: None }),
+            observer: Mutex::new(Observer {
+                last_delay: Duration::ZERO,
+                wanted: StacksWanted::No,
+                well_at: Duration::ZERO,
+                stacks: None,
+            }),
             tracker: Mutex::new(Tracker::new(Past::new(now()))),
             gauges: Mutex::default(),
         }
@@ -173,6 +180,7 @@ impl Executor {
         observer.wanted = ExecutorEvidence { sample, past: &tracker.past }.wants_stacks();
         if observer.wanted == StacksWanted::No && tracker.active.is_empty() {
             tracker.past.forget_stacks();
+            observer.well_at = at;
         }
         let troubled =
             tracker.active.begun().next().map(|cause| TroubledExecutor::new(self.name.clone(), sample, cause));
@@ -257,14 +265,15 @@ impl Source for Executor {
     fn read_stacks(&self) {
         let Some(shared) = self.observer.lock().stacks.as_ref().map(|it| it.sampler.reader()) else { return };
         let used = || ThreadProbe::of_this_thread().and_then(ThreadProbe::cpu_time).unwrap_or_default();
-        let (mut reader, before) = (shared.lock(), used());
+        let (mut reader, start, before) = (shared.lock(), now(), used());
         let (mut round, probes) = match &self.threads {
             Threads::Runtime(runtime) => Runtime::read_stacks(runtime, &mut reader),
             Threads::Queue(queue) => Queue::read_stacks(queue, &mut reader),
         };
         look_for_holders(&mut reader, &mut round, &probes);
-        if let Some(readings) = &mut self.observer.lock().stacks {
-            (readings.at, readings.cost) = (now(), used().saturating_sub(before));
+        let Observer { well_at, stacks: Some(readings), .. } = &mut *self.observer.lock() else { return };
+        (readings.at, readings.cost) = (start, used().saturating_sub(before));
+        if *well_at <= start {
             self.tracker.lock().past.add_samples(round);
         }
     }

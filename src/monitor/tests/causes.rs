@@ -78,6 +78,15 @@ fn stalled() {
 }
 
 #[test]
+fn a_stall_begins_only_once_its_stacks_are_read() {
+    let (mut pool, hung) = (Simulated::new(4, |_| ()), [order(10, HUNG)]);
+    pool.tracker.stacks_read_for = Some(Vec::new());
+    assert_eq!(pool.play(5, &[order(10, 10)]).play(6, &hung).findings(), []);
+    pool.tracker.stacks_read_for = Some(vec![Stalled]);
+    assert_eq!(pool.play_millis(250, &hung).causes_so_far(), [Stalled]);
+}
+
+#[test]
 fn tasks_that_run_for_good_beside_others_of_their_name_are_no_stall_and_no_slowdown() {
     let mut pool = Simulated::new(8, |config| config.stuck_after = 600_000 * MS);
     pool.play(1, &[order(300, HUNG)]).make_runs_endless();

@@ -1,13 +1,12 @@
 //! Reading stacks apart from the ticks.
 //!
-//! Naming a stack takes a pass over the program's symbols, which can last many seconds on a starved machine. Findings and
-//! the record must keep up meanwhile, so each batch of readings gets a thread.
+//! Naming a stack takes a pass over the program's symbols, which can last many seconds on a starved machine. Histories,
+//! the findings that have begun and the record must keep up meanwhile, so each batch of readings gets a thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
-use std::time::Duration;
 
 use super::{STACK, Sources};
 use crate::snapshot::PoolId;
@@ -31,10 +30,10 @@ impl Batch {
         Self(outcome)
     }
 
-    /// The sources whose readings panicked. `None` if it is still under way after `patience`.
-    pub(super) fn end(&self, patience: Duration) -> Option<Vec<PoolId>> {
-        match self.0.recv_timeout(patience) {
-            Err(RecvTimeoutError::Timeout) => None,
+    /// The sources whose readings panicked. `None` while it is under way.
+    pub(super) fn outcome(&self) -> Option<Vec<PoolId>> {
+        match self.0.try_recv() {
+            Err(TryRecvError::Empty) => None,
             outcome => Some(outcome.unwrap_or_default()),
         }
     }

@@ -24,8 +24,6 @@ const SAMPLES_AT: [f64; 3] = [0.229, 0.511, 0.763];
 const SAMPLES_AT_ONCE: usize = 48;
 /// So many pools in trouble get those samples however long the rounds are.
 const MOST_SAMPLED: usize = 4;
-/// For so long the next round is put off while stacks are read, so that a finding has them from its start.
-const WAIT_FOR_STACKS: Duration = Duration::from_millis(250);
 /// The most rounds for which a pool is left alone after a panic: about a minute.
 const LONGEST_BACKOFF: u32 = 255;
 
@@ -36,9 +34,9 @@ pub(in crate::monitor) trait Source: Send + Sync {
     fn wants_more_samples(&self) -> bool;
     /// Samples its threads between two ticks, and returns how many.
     fn sample_workers(&self) -> usize;
-    /// Whether a finding needs their stacks, and it is time. It is not asked while any are being read.
+    /// Whether a finding needs their stacks, and it is time.
     fn are_stacks_due(&self) -> bool;
-    /// Reads them. That can take long, so it is called on another thread, and must hold no lock that a tick takes.
+    /// Reads them, on another thread. Naming them can take long, and must hold no lock that a tick takes.
     fn read_stacks(&self);
 }
 
@@ -108,25 +106,20 @@ impl Rounds {
             // A map that has been emptied still has a node.
             (self.watched, self.length) = (BTreeMap::new(), SHORTEST_ROUND);
         }
-        self.read_stacks();
     }
 
-    fn read_stacks(&mut self) {
-        self.await_batch(Duration::ZERO);
-        if self.batch.is_none() {
-            let is_due = |(id, pool): (&PoolId, &mut Guarded<Arc<dyn Source>>)| {
-                pool.look(|watch| watch.are_stacks_due())?.then(|| (*id, pool.watch.clone()))
-            };
-            let due = Sources::from_iter(self.watched.iter_mut().filter_map(is_due));
-            self.batch = (!due.is_empty()).then(|| Batch::begin(due));
-            self.await_batch(WAIT_FOR_STACKS);
+    /// False while a reading of stacks that an earlier round began is under way, for which findings may be waiting.
+    pub(super) fn read_stacks(&mut self) -> bool {
+        if let Some(batch) = &self.batch {
+            let Some(panicked) = batch.outcome() else { return false };
+            self.watched.iter_mut().filter(|(id, _)| panicked.contains(id)).for_each(|(_, pool)| pool.back_off());
         }
-    }
-
-    fn await_batch(&mut self, patience: Duration) {
-        let Some(panicked) = self.batch.as_ref().and_then(|batch| batch.end(patience)) else { return };
-        self.batch = None;
-        self.watched.iter_mut().filter(|(id, _)| panicked.contains(id)).for_each(|(_, pool)| pool.back_off());
+        let is_due = |(id, pool): (&PoolId, &mut Guarded<Arc<dyn Source>>)| {
+            pool.look(|watch| watch.are_stacks_due())?.then(|| (*id, pool.watch.clone()))
+        };
+        let due = Sources::from_iter(self.watched.iter_mut().filter_map(is_due));
+        self.batch = (!due.is_empty()).then(|| Batch::begin(due));
+        true
     }
 }
 
@@ -224,14 +217,16 @@ mod tests {
         let ((order, orders), id, mut rounds) = (mpsc::channel(), PoolId::next(), Rounds::new());
         let source = Arc::new(Troubled { ticks: 0.into(), readings: 0.into(), orders: Mutex::new(orders) });
         rounds.tick(Sources::from([(id, source.clone() as _)]));
-        (0..3).for_each(|_| rounds.tick(Sources::new()));
-        assert_eq!([&source.ticks, &source.readings].map(|count| count.load(Relaxed)), [4, 1]);
+        assert!(rounds.read_stacks());
+        rounds.tick(Sources::new());
+        assert!(!rounds.read_stacks());
+        assert_eq!([&source.ticks, &source.readings].map(|count| count.load(Relaxed)), [2, 1]);
 
         order.send(true).unwrap();
-        rounds.await_batch(GUARD);
-        assert_eq!(rounds.watched[&id].backoff, 1);
-        rounds.tick(Sources::new());
-        assert_eq!(source.readings.load(Relaxed), 2);
+        while !rounds.read_stacks() {
+            std::thread::yield_now();
+        }
+        assert_eq!((rounds.watched[&id].backoff, source.readings.load(Relaxed)), (1, 2));
     }
 
     #[test]
