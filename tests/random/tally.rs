@@ -40,9 +40,9 @@ impl Tally {
         while self.ahead.remove(&self.unbroken) {
             self.unbroken += 1;
         }
-        // These come from the monitor, and no counter in `Stats` stands for them.
-        use EventKind::{FindingBegan, FindingEnded, Resized};
-        if !matches!(event.kind(), FindingBegan { .. } | FindingEnded { .. } | Resized { .. }) {
+        // These come from the monitor or the watchdog, and no counter in `Stats` stands for them.
+        use EventKind::{FindingBegan, FindingEnded, LoadShedding, Resized};
+        if !matches!(event.kind(), FindingBegan { .. } | FindingEnded { .. } | LoadShedding { .. } | Resized { .. }) {
             *self.heard.entry(transition(event.kind())).or_default() += 1;
         }
     }
